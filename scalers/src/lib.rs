@@ -3,15 +3,23 @@
 //! A [`Scaler`] reports facts about one queue as a [`Reading`]. It holds no threshold and no
 //! worker count, and it changes nothing in the broker.
 #![warn(missing_docs)]
+// A build with only some brokers leaves some shared helpers unused.
+#![cfg_attr(not(feature = "default"), allow(dead_code))]
 
+mod address;
 mod error;
+#[cfg(any(feature = "http", feature = "rabbitmq"))]
+mod json_api;
+mod probe;
 mod reading;
+mod registry;
 mod secret;
 
 use std::time::Duration;
 
 pub use async_trait::async_trait;
 pub use error::{InvalidSource, ReadError};
+pub use probe::READ_TIMEOUT;
 pub use reading::Reading;
 pub use secret::Secret;
 
@@ -27,14 +35,11 @@ pub trait Scaler: Send {
     }
 }
 
-/// Where a pool's work waits. In a config file, the key `type` names the variant.
-#[derive(Clone, Debug, PartialEq, serde::Deserialize, schemars::JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum SourceConfig {}
-
-impl SourceConfig {
-    /// Checks the settings and makes the scaler. Nothing is contacted until the first reading.
-    pub fn scaler(&self) -> Result<Box<dyn Scaler>, InvalidSource> {
-        match *self {}
-    }
+// One line for each scaler: its Cargo feature, its folder, its variant and its config.
+registry::sources! {
+    "http" => http::Http(HttpConfig),
+    "kafka" => kafka::Kafka(KafkaConfig),
+    "rabbitmq" => rabbitmq::Rabbitmq(RabbitmqConfig),
+    "redis" => redis::Redis(RedisConfig),
+    "sqs" => sqs::Sqs(SqsConfig),
 }

@@ -1,0 +1,78 @@
+//! One queue, as the management API describes it.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+/// The fields of [`Details`], for the API's `columns` parameter.
+pub(super) const COLUMNS: &str = "name,type,auto_delete,exclusive,arguments,effective_policy_definition,\
+    consumers,messages_ready,messages_unacknowledged,message_stats";
+
+/// A message that lives no longer than this may expire while the first worker starts.
+const SHORT_TTL_MS: u64 = 5_000;
+
+/// A new queue has no counts for some seconds, and a broker with its statistics off never has them.
+#[derive(Clone, Deserialize)]
+pub(super) struct Details {
+    pub name: String,
+    #[serde(rename = "type")]
+    kind: Option<String>,
+    #[serde(default)]
+    auto_delete: bool,
+    #[serde(default)]
+    exclusive: bool,
+    #[serde(default)]
+    arguments: Value,
+    #[serde(default)]
+    effective_policy_definition: Value,
+    pub consumers: Option<u32>,
+    pub messages_ready: Option<u64>,
+    pub messages_unacknowledged: Option<u64>,
+    pub message_stats: Option<Counters>,
+}
+
+/// A counter is left out until it first moves.
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Counters {
+    pub publish: u64,
+    ack: u64,
+    deliver_no_ack: u64,
+    get_no_ack: u64,
+}
+
+impl Counters {
+    pub fn completed(self) -> u64 {
+        self.ack + self.deliver_no_ack + self.get_no_ack
+    }
+}
+
+impl Details {
+    pub fn is_stream(&self) -> bool {
+        self.kind.as_deref() == Some("stream")
+    }
+
+    pub fn feeds_one_consumer(&self) -> bool {
+        self.exclusive || self.arguments["x-single-active-consumer"] == true
+    }
+
+    /// How the queue would lose messages if it had no consumer.
+    pub fn needs_consumer(&self) -> Option<&'static str> {
+        if self.exclusive {
+            Some("is exclusive, and would vanish with its worker")
+        } else if self.auto_delete {
+            Some("is auto-delete, and would vanish with its last consumer")
+        } else if self.setting("expires").is_some() {
+            Some("expires when it is unused")
+        } else if self.setting("message-ttl").is_some_and(|ttl| ttl <= SHORT_TTL_MS) {
+            Some("has a message TTL so short that messages could expire while a worker starts")
+        } else {
+            None
+        }
+    }
+
+    /// Where both an argument and a policy set a limit, the lower applies.
+    fn setting(&self, name: &str) -> Option<u64> {
+        let values = [&self.arguments[format!("x-{name}")], &self.effective_policy_definition[name]];
+        values.into_iter().filter_map(Value::as_u64).min()
+    }
+}

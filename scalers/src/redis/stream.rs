@@ -1,0 +1,231 @@
+//! What a consumer group has yet to read, and what it has read but not acknowledged.
+
+use std::{
+    collections::HashMap,
+    fmt,
+    time::{Duration, Instant, SystemTime, UNIX_EPOCH},
+};
+
+use redis::{
+    FromRedisValue, ParsingError, RedisResult, Value,
+    aio::MultiplexedConnection,
+    cmd,
+    streams::{StreamInfoGroup, StreamInfoGroupsReply, StreamPendingCountReply},
+};
+
+use crate::Reading;
+
+/// Entries in one XRANGE. Their bodies come along, so a page is kept small.
+const PAGE: u64 = 200;
+/// How many entries are counted to check a `lag` that looks right, and to replace one that does not.
+const CHECK_LIMIT: u64 = 1_000;
+const COUNT_LIMIT: u64 = 20_000;
+const COUNT_TIME: Duration = Duration::from_secs(2);
+/// An entry that is pending for this long is worth a warning.
+const LONG_PENDING: Duration = Duration::from_secs(60);
+
+/// A consumer group on a stream.
+pub(super) struct Group {
+    pub stream: String,
+    pub name: String,
+}
+
+/// The entries that a group has not been given yet.
+#[derive(Default)]
+struct Backlog {
+    count: u64,
+    oldest: Option<EntryId>,
+    is_guess: bool,
+}
+
+impl Group {
+    pub async fn read(&self, connection: &mut MultiplexedConnection) -> RedisResult<Reading> {
+        let Some(group) = self.info(connection).await? else {
+            // Whether the entries already there will be read is up to the worker that creates the group.
+            let why = format!(
+                "the group {:?} does not exist on the stream {:?} yet, and may skip what is added before a worker creates it",
+                self.name, self.stream
+            );
+            return Ok(Reading { needs_consumer: Some(why), ..Reading::default() });
+        };
+        let stream: StreamInfo = cmd("XINFO").arg("STREAM").arg(&self.stream).query_async(connection).await?;
+        let backlog = self.backlog(connection, &stream, &group).await?;
+        let pending = group.pending as u64;
+
+        let mut warnings = Vec::new();
+        if backlog.is_guess {
+            warnings.push(format!(
+                "Redis gives no usable lag for the stream {:?} and its backlog is too long to count, so `waiting` may be too high",
+                self.stream
+            ));
+        }
+        if pending > 0 {
+            warnings.extend(self.long_pending(connection).await?);
+        }
+        // `entries-read` is nil until the group first reads.
+        let derived = stream.added.filter(|_| !backlog.is_guess).map(|added| added.saturating_sub(backlog.count));
+        let delivered = group.entries_read.map(|read| read as u64).or(derived);
+        Ok(Reading {
+            waiting: backlog.count,
+            in_flight: Some(pending),
+            arrived: stream.added,
+            completed: delivered.map(|delivered| delivered.saturating_sub(pending)),
+            oldest_age: backlog.oldest.and_then(EntryId::age),
+            warnings,
+            ..Reading::default()
+        })
+    }
+
+    async fn info(&self, connection: &mut MultiplexedConnection) -> RedisResult<Option<StreamInfoGroup>> {
+        match cmd("XINFO").arg("GROUPS").arg(&self.stream).query_async(connection).await {
+            Ok(StreamInfoGroupsReply { groups }) => Ok(groups.into_iter().find(|group| group.name == self.name)),
+            Err(error) if error.detail() == Some("no such key") => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Redis's own `lag` is nil or too high once entries were deleted or trimmed, so then they are counted.
+    async fn backlog(
+        &self,
+        connection: &mut MultiplexedConnection,
+        stream: &StreamInfo,
+        group: &StreamInfoGroup,
+    ) -> RedisResult<Backlog> {
+        let delivered = EntryId::parse(&group.last_delivered_id)?;
+        if delivered >= stream.last {
+            return Ok(Backlog::default());
+        }
+        let oldest = self.ids(connection, delivered, stream.last, 1).await?.pop();
+        let exactly = |count| Ok(Backlog { count, oldest, is_guess: false });
+        if oldest.is_none() {
+            return exactly(0);
+        }
+        if stream.first.is_some_and(|first| delivered < first) {
+            return exactly(stream.length);
+        }
+        let lag =
+            group.lag.map(|lag| lag as u64).filter(|&lag| lag <= stream.length && stream.last_deleted <= delivered);
+        if let Some(lag) = lag.filter(|_| stream.added == Some(stream.length)) {
+            return exactly(lag);
+        }
+
+        let limit = if lag.is_some() { CHECK_LIMIT } else { COUNT_LIMIT };
+        let (started, mut counted, mut after) = (Instant::now(), 0, delivered);
+        while counted < limit && started.elapsed() < COUNT_TIME {
+            let page = self.ids(connection, after, stream.last, PAGE).await?;
+            counted += page.len() as u64;
+            match page.last() {
+                Some(&last) if last < stream.last => after = last,
+                _ => return exactly(counted),
+            }
+        }
+        let at_most = group.lag.map_or(stream.length, |lag| stream.length.min(lag as u64));
+        Ok(Backlog { count: at_most.max(counted), oldest, is_guess: lag.is_none() })
+    }
+
+    /// The ids of up to `count` entries after `after`, up to and including `last`.
+    async fn ids(
+        &self,
+        connection: &mut MultiplexedConnection,
+        after: EntryId,
+        last: EntryId,
+        count: u64,
+    ) -> RedisResult<Vec<EntryId>> {
+        let mut range = cmd("XRANGE");
+        range.arg(&self.stream).arg(after.next().to_string()).arg(last.to_string()).arg("COUNT").arg(count);
+        let entries: Vec<Entry> = range.query_async(connection).await?;
+        Ok(entries.into_iter().map(|entry| entry.0).collect())
+    }
+
+    /// Redis cannot tell a long job from a dead consumer, so this only warns.
+    async fn long_pending(&self, connection: &mut MultiplexedConnection) -> RedisResult<Option<String>> {
+        let oldest: StreamPendingCountReply =
+            cmd("XPENDING").arg(&self.stream).arg(&self.name).arg("-").arg("+").arg(1).query_async(connection).await?;
+        let held = oldest.ids.first().filter(|entry| entry.last_delivered_ms as u128 > LONG_PENDING.as_millis());
+        Ok(held.map(|entry| {
+            format!(
+                "the consumer {:?} has held an entry of {:?} for over {} s; if it is gone, another must claim its entries (XAUTOCLAIM)",
+                entry.consumer,
+                self.stream,
+                LONG_PENDING.as_secs()
+            )
+        }))
+    }
+}
+
+/// The reply to XINFO STREAM.
+struct StreamInfo {
+    length: u64,
+    first: Option<EntryId>,
+    last: EntryId,
+    /// Since Redis 7.
+    added: Option<u64>,
+    last_deleted: EntryId,
+}
+
+impl FromRedisValue for StreamInfo {
+    fn from_redis_value(value: Value) -> Result<Self, ParsingError> {
+        fn field<T: FromRedisValue>(fields: &mut HashMap<String, Value>, name: &str) -> Result<T, ParsingError> {
+            T::from_redis_value(fields.remove(name).unwrap_or(Value::Nil))
+        }
+        let fields = &mut HashMap::from_redis_value(value)?;
+        Ok(Self {
+            length: field(fields, "length")?,
+            first: field::<Option<Entry>>(fields, "first-entry")?.map(|entry| entry.0),
+            last: field(fields, "last-generated-id")?,
+            added: field(fields, "entries-added")?,
+            last_deleted: field::<Option<_>>(fields, "max-deleted-entry-id")?.unwrap_or_default(),
+        })
+    }
+}
+
+/// An entry, without its body.
+struct Entry(EntryId);
+
+impl FromRedisValue for Entry {
+    fn from_redis_value(value: Value) -> Result<Self, ParsingError> {
+        <(EntryId, Value)>::from_redis_value(value).map(|(id, _body)| Self(id))
+    }
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct EntryId {
+    millis: u64,
+    sequence: u64,
+}
+
+impl EntryId {
+    fn parse(text: &str) -> Result<Self, ParsingError> {
+        let parts = text.split_once('-');
+        let id = parts.and_then(|(millis, sequence)| Some((millis.parse().ok()?, sequence.parse().ok()?)));
+        id.map(|(millis, sequence)| Self { millis, sequence }).ok_or_else(|| "not a stream entry id".into())
+    }
+
+    fn next(self) -> Self {
+        match self.sequence.checked_add(1) {
+            Some(sequence) => Self { sequence, ..self },
+            None => Self { millis: self.millis.saturating_add(1), sequence: 0 },
+        }
+    }
+
+    /// `None` where the producer chose ids that are not times.
+    fn age(self) -> Option<Duration> {
+        const BEFORE_STREAMS_EXISTED: Duration = Duration::from_secs(1_500_000_000);
+        const CLOCK_SKEW: Duration = Duration::from_secs(60);
+        let now = SystemTime::now().duration_since(UNIX_EPOCH).ok()?;
+        let added = Duration::from_millis(self.millis);
+        (BEFORE_STREAMS_EXISTED..now + CLOCK_SKEW).contains(&added).then(|| now.saturating_sub(added))
+    }
+}
+
+impl fmt::Display for EntryId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}-{}", self.millis, self.sequence)
+    }
+}
+
+impl FromRedisValue for EntryId {
+    fn from_redis_value(value: Value) -> Result<Self, ParsingError> {
+        Self::parse(&String::from_redis_value(value)?)
+    }
+}
