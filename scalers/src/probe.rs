@@ -48,7 +48,11 @@ impl Fault {
 
     /// The broker could not be reached. Only the innermost error is quoted: outer ones may hold the URL.
     pub fn transport(error: &(dyn Error + 'static)) -> Self {
-        Self::unreachable(causes(error).last().unwrap_or(error).to_string())
+        // How a dropped connection shows is a matter of timing, and the text must not change with it.
+        const DROPPED: [&str; 7] = ["reset", "broken pipe", "aborted", "closed", "was not ready", "end of file", "eof"];
+        let cause = causes(error).last().unwrap_or(error).to_string();
+        let was_dropped = DROPPED.iter().any(|words| cause.to_lowercase().contains(words));
+        Self::unreachable(if was_dropped { "the connection was closed".into() } else { cause })
     }
 
     pub fn timed_out() -> Self {

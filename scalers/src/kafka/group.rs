@@ -1,7 +1,5 @@
 //! Who is in a consumer group, and which partitions they hold.
 
-use std::collections::HashSet;
-
 use rdkafka::groups::GroupInfo;
 
 use super::lag::PartitionId;
@@ -9,8 +7,8 @@ use super::lag::PartitionId;
 #[derive(Default)]
 pub(super) struct Members {
     pub count: u32,
-    /// Empty during a rebalance.
-    pub held: HashSet<PartitionId>,
+    /// The partitions of each member. Empty during a rebalance.
+    pub held: Vec<Vec<PartitionId>>,
 }
 
 impl Members {
@@ -18,8 +16,8 @@ impl Members {
     pub fn of(group: &GroupInfo) -> Option<Self> {
         let held = match group.state() {
             "" | "Dead" => return None,
-            "Stable" => group.members().iter().filter_map(|member| assigned(member.assignment()?)).flatten().collect(),
-            _ => HashSet::new(),
+            "Stable" => group.members().iter().filter_map(|member| assigned(member.assignment()?)).collect(),
+            _ => Vec::new(),
         };
         Some(Self { count: group.members().len() as u32, held })
     }

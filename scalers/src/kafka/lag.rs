@@ -1,14 +1,14 @@
 //! From offsets to a reading: which records will still be delivered, and whether sleeping would skip any.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, HashMap},
     time::{Duration, Instant},
 };
 
 use super::{OffsetReset, group::Members};
 use crate::Reading;
 
-/// A member that holds a partition this long without a commit is taken to have started at its end.
+/// A member that has nothing else to do, and does not commit a partition for this long, started at its end.
 /// Clients commit every 5 s by default.
 const SETTLED: Duration = Duration::from_secs(15);
 
@@ -29,25 +29,55 @@ impl Partition {
     }
 }
 
+/// The member that a partition is assigned to.
+#[derive(Clone, Copy, PartialEq)]
+enum Holder {
+    /// It is behind on another partition, and may not have come to this one yet.
+    Behind,
+    CaughtUp,
+}
+
+fn holders<'a>(
+    members: &'a Members,
+    partitions: &BTreeMap<PartitionId, Partition>,
+) -> HashMap<&'a PartitionId, Holder> {
+    let lags = |partition: &Partition| partition.usable_commit().is_some_and(|commit| commit < partition.end);
+    let mut holders = HashMap::new();
+    for held in &members.held {
+        let is_behind = held.iter().filter_map(|id| partitions.get(id)).any(lags);
+        holders.extend(held.iter().map(|id| (id, if is_behind { Holder::Behind } else { Holder::CaughtUp })));
+    }
+    holders
+}
+
 /// What is remembered of a partition between readings.
 #[derive(Default)]
 struct History {
     /// The offset of the next record for the group.
     position: Option<u64>,
-    /// Since when a member has held it with no commit, and where it ended then.
-    held: Option<(Instant, u64)>,
-    /// The records before this offset were left unread by such a member.
+    /// Since when a member that is caught up has held it with no commit, and where it ended then.
+    unread: Option<(Instant, u64)>,
+    /// The group will not be given the records before this offset.
     skipped_to: Option<u64>,
 }
 
 impl History {
-    /// Where the group is in a partition with no commit, when the workers' reset policy is not known.
-    fn infer_position(&mut self, partition: Partition, is_held: bool, now: Instant) -> u64 {
-        self.held = is_held.then(|| self.held.unwrap_or((now, partition.end)));
-        if let Some((_, end)) = self.held.filter(|(since, _)| now - *since >= SETTLED) {
-            self.skipped_to = Some(end);
-            self.held = Some((now, partition.end));
+    /// Where the group is in a partition that has no usable commit.
+    fn infer(&mut self, partition: Partition, reset: Option<OffsetReset>, holder: Option<Holder>, now: Instant) -> u64 {
+        match reset {
+            Some(OffsetReset::Earliest) => return partition.start,
+            // Only what arrives while a member holds the partition is delivered.
+            Some(OffsetReset::Latest) if holder.is_none() || self.skipped_to.is_none() => {
+                self.skipped_to = Some(partition.end);
+            }
+            _ => {}
         }
+        self.unread = (holder == Some(Holder::CaughtUp)).then(|| self.unread.unwrap_or((now, partition.end)));
+        if let Some((_, end)) = self.unread.filter(|(since, _)| now - *since >= SETTLED) {
+            self.skipped_to = Some(end);
+            self.unread = Some((now, partition.end));
+        }
+        // An end that fell means a recreated topic.
         self.skipped_to = self.skipped_to.filter(|&offset| offset <= partition.end);
         self.skipped_to.unwrap_or(0).max(partition.start)
     }
@@ -72,20 +102,17 @@ impl Lag {
         now: Instant,
     ) -> Reading {
         self.histories.retain(|id, _| partitions.contains_key(id));
+        let holders = members.map(|members| holders(members, partitions)).unwrap_or_default();
         let mut waiting = 0;
         for (id, &partition) in partitions {
             let history = self.histories.entry(id.clone()).or_default();
-            let position = match (partition.usable_commit(), self.reset) {
-                (Some(commit), _) => {
+            let position = match partition.usable_commit() {
+                Some(commit) => {
                     self.completed += commit.saturating_sub(history.position.unwrap_or(commit));
                     *history = History::default();
                     commit
                 }
-                (None, Some(OffsetReset::Earliest)) => partition.start,
-                (None, Some(OffsetReset::Latest)) => partition.end,
-                (None, None) => {
-                    history.infer_position(partition, members.is_some_and(|members| members.held.contains(id)), now)
-                }
+                None => history.infer(partition, self.reset, holders.get(id).copied(), now),
             };
             history.position = Some(position);
             waiting += partition.end.saturating_sub(position);
@@ -127,7 +154,7 @@ mod tests {
     #[test]
     fn a_rebalance_restarts_the_wait_for_a_member_to_settle() {
         let (mut lag, start) = (Lag::new(None), Instant::now());
-        let holding = Members { count: 1, held: [id()].into() };
+        let holding = Members { count: 1, held: vec![vec![id()]] };
         let rebalancing = Members { count: 1, ..Members::default() };
         let mut waiting = |members, seconds| {
             lag.reading(&log(0, 9, None), Some(members), start + Duration::from_secs(seconds)).waiting
@@ -142,10 +169,30 @@ mod tests {
     #[test]
     fn a_late_first_commit_brings_back_what_seemed_skipped() {
         let (mut lag, start) = (Lag::new(None), Instant::now());
-        let holding = Members { count: 1, held: [id()].into() };
+        let holding = Members { count: 1, held: vec![vec![id()]] };
         lag.reading(&log(0, 9, None), Some(&holding), start);
         assert_eq!(lag.reading(&log(0, 9, None), Some(&holding), start + SETTLED).waiting, 0);
         assert_eq!(lag.reading(&log(0, 9, Some(1)), Some(&holding), start + SETTLED * 2).waiting, 8);
+    }
+
+    #[test]
+    fn a_member_busy_with_another_partition_has_not_skipped_this_one() {
+        let (mut lag, start) = (Lag::new(None), Instant::now());
+        let other = ("jobs".to_owned(), 1);
+        let holding = Members { count: 1, held: vec![vec![id(), other.clone()]] };
+        let mut partitions = log(0, 9, None);
+        partitions.insert(other, Partition { start: 0, end: 50, commit: Some(10) });
+        lag.reading(&partitions, Some(&holding), start);
+        assert_eq!(lag.reading(&partitions, Some(&holding), start + SETTLED * 4).waiting, 49);
+    }
+
+    #[test]
+    fn with_latest_only_what_arrives_while_a_member_holds_the_partition_waits() {
+        let (mut lag, now) = (Lag::new(Some(OffsetReset::Latest)), Instant::now());
+        let (nobody, holding) = (Members::default(), Members { count: 1, held: vec![vec![id()]] });
+        assert_eq!(lag.reading(&log(0, 9, None), Some(&nobody), now).waiting, 0);
+        assert_eq!(lag.reading(&log(0, 30, None), Some(&holding), now).waiting, 21);
+        assert_eq!(lag.reading(&log(0, 30, None), Some(&nobody), now).waiting, 0);
     }
 
     #[test]
