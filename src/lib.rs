@@ -1,0 +1,39 @@
+//! Tidegate keeps a promise of the form "no message waits longer than 30 seconds" with the fewest
+//! workers that can keep it, and with none when there is no work.
+//!
+//! Data goes one way: a [`scalers::Scaler`] reads a queue, the [`engine`] decides a count, and a
+//! [`targets::Target`] moves the workers toward it. The [`daemon`] runs that loop for each pool.
+#![warn(missing_docs)]
+
+pub mod cli;
+pub mod config;
+pub mod daemon;
+mod demo;
+pub mod engine;
+mod http;
+pub mod targets;
+pub mod units;
+
+pub use tidegate_scalers as scalers;
+
+/// A setting that cannot work.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{key}: {problem}")]
+pub struct InvalidSetting {
+    /// The config key at fault.
+    pub key: &'static str,
+    /// What is wrong with it.
+    pub problem: String,
+}
+
+impl InvalidSetting {
+    fn unless(valid: bool, key: &'static str, problem: impl std::fmt::Display) -> Result<(), Self> {
+        if valid { Ok(()) } else { Err(Self { key, problem: problem.to_string() }) }
+    }
+}
+
+/// A short name for some text, the same in every release, from which the text cannot be read back.
+fn fingerprint(text: &str) -> String {
+    use sha2::Digest;
+    sha2::Sha256::digest(text)[..8].iter().map(|byte| format!("{byte:02x}")).collect()
+}

@@ -1,0 +1,128 @@
+//! The command line.
+
+mod client;
+mod logging;
+mod report;
+
+use std::{path::PathBuf, process::ExitCode};
+
+use anyhow::Context;
+use clap::{Args, Parser, Subcommand};
+use tokio::signal::unix::{SignalKind, signal};
+
+use self::{client::Daemon, logging::LogFormat};
+use crate::{
+    config::{Config, ConfigError},
+    daemon, demo,
+};
+
+/// Scales Docker Compose workers with their queue, to and from zero, to keep a latency promise.
+#[derive(Parser)]
+#[command(version, after_help = "Exit status: 0 done, 1 something outside failed, 2 the call or the config is wrong.")]
+struct Cli {
+    #[command(flatten)]
+    config: ConfigPath,
+    /// How log lines are written to stderr
+    #[arg(long, global = true, env = "TIDEGATE_LOG_FORMAT", default_value = "text", ignore_case = true)]
+    log_format: LogFormat,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Args)]
+struct ConfigPath {
+    /// The config file [default: tidegate.yaml]
+    #[arg(short, long = "config", global = true, env = "TIDEGATE_CONFIG", value_name = "FILE")]
+    given: Option<PathBuf>,
+}
+
+impl ConfigPath {
+    fn path(&self) -> PathBuf {
+        self.given.clone().unwrap_or_else(|| "tidegate.yaml".into())
+    }
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Scale the pools until stopped
+    Run {
+        /// Decide and log, but touch no worker
+        #[arg(long)]
+        dry_run: bool,
+    },
+    /// Validate the config, read each source and target once, and say what `run` would do
+    Check {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+        /// Only validate the config
+        #[arg(long)]
+        offline: bool,
+    },
+    /// Show the running daemon's pools
+    Status {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+        #[command(flatten)]
+        daemon: Daemon,
+    },
+    /// Exit with 0 if the running daemon is healthy
+    Health(Daemon),
+    /// Watch workers follow a queue for a minute; needs no config, broker or registry
+    Demo(demo::Options),
+    #[command(hide = true)]
+    DemoWorker(demo::WorkerOptions),
+}
+
+/// Runs the command that the process was given.
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    logging::init(cli.log_format, matches!(cli.command, Command::Run { .. }));
+    let result = tokio::runtime::Runtime::new().context("cannot start").and_then(|runtime| {
+        let result = runtime.block_on(execute(cli));
+        // A broker's client may be stuck in a blocking call that nothing needs any more.
+        runtime.shutdown_background();
+        result
+    });
+    result.unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::from(if error.is::<ConfigError>() { 2 } else { 1 })
+    })
+}
+
+async fn execute(Cli { config, command, .. }: Cli) -> anyhow::Result<ExitCode> {
+    match command {
+        Command::Run { dry_run } => daemon::run(Config::load(&config.path())?, dry_run, shutdown_signal()?).await?,
+        Command::Check { json, offline } => return check(&config, json, offline).await,
+        Command::Status { json, daemon } => report::print(&daemon.report(&config).await?, json)?,
+        Command::Health(daemon) => drop(daemon.get(&config, "healthz").await?),
+        Command::Demo(options) => demo::run(options).await?,
+        Command::DemoWorker(options) => demo::work(options).await?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn check(file: &ConfigPath, json: bool, offline: bool) -> anyhow::Result<ExitCode> {
+    let config = Config::load(&file.path())?;
+    if offline {
+        report::print_valid(&file.path(), &config, json)?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let report = daemon::check(&config).await?;
+    report::print(&report, json)?;
+    Ok(ExitCode::from(u8::from(report.pools.iter().any(|pool| pool.error.is_some()))))
+}
+
+/// Resolves at the first SIGINT or SIGTERM. A second one ends the process without waiting for workers.
+fn shutdown_signal() -> anyhow::Result<impl Future<Output = ()> + Send + 'static> {
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let (first, received) = tokio::sync::oneshot::channel::<()>();
+    tokio::spawn(async move {
+        tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
+        drop(first);
+        tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
+        std::process::exit(1);
+    });
+    Ok(async { drop(received.await) })
+}

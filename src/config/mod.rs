@@ -1,0 +1,228 @@
+//! The config file: reading it, and refusing a wrong one before anything is touched.
+
+mod node;
+mod problem;
+mod reader;
+#[cfg(test)]
+mod tests;
+mod variables;
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    fs::File,
+    io::{self, Read},
+    net::{Ipv4Addr, SocketAddr},
+    path::{Path, PathBuf},
+};
+
+use serde::Deserialize;
+use tidegate_scalers::SourceConfig;
+
+pub use self::problem::ConfigError;
+use self::{
+    node::{Entry, Node},
+    problem::Problem,
+    reader::Surroundings,
+    variables::Variables,
+};
+use crate::{engine::Policy, targets::TargetConfig};
+
+/// Where the daemon listens unless `listen` says otherwise.
+pub const DEFAULT_LISTEN: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 9470);
+const LARGEST_CONFIG: u64 = 16 << 20;
+const LONGEST_POOL_NAME: usize = 63;
+
+/// A whole config, checked.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Config {
+    /// The daemon's own settings.
+    pub daemon: DaemonSettings,
+    /// The pools, by name.
+    pub pools: BTreeMap<String, PoolConfig>,
+}
+
+/// The keys at the top of the file, beside `pools`.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct DaemonSettings {
+    /// The address of the status API.
+    pub listen: SocketAddr,
+    /// The folder for what the daemon remembers.
+    pub state_dir: Option<PathBuf>,
+}
+
+impl Default for DaemonSettings {
+    fn default() -> Self {
+        Self { listen: DEFAULT_LISTEN, state_dir: None }
+    }
+}
+
+/// One queue, its workers, and the promise between them.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PoolConfig {
+    /// Where work waits. Several sources are summed.
+    pub sources: Vec<SourceConfig>,
+    /// What runs the workers.
+    pub target: TargetConfig,
+    /// How the count is chosen.
+    pub policy: Policy,
+}
+
+impl Config {
+    /// Reads and checks the file at `path`.
+    pub fn load(path: &Path) -> Result<Self, ConfigError> {
+        Self::parse(&read_config(path)?, path)
+    }
+
+    /// Checks YAML text. `path` is named in errors, and relative paths start from its folder.
+    pub fn parse(text: &str, path: &Path) -> Result<Self, ConfigError> {
+        with_document(text, path, &environment, read_whole)
+    }
+
+    /// Reads only the daemon's settings, so that asking for its status needs none of the pools' secrets.
+    pub fn load_daemon_settings(path: &Path) -> Result<DaemonSettings, ConfigError> {
+        with_document(&read_config(path)?, path, &environment, read_daemon_settings)
+    }
+}
+
+fn environment(name: &str) -> Option<String> {
+    std::env::var(name).ok()
+}
+
+fn read_config(path: &Path) -> Result<String, ConfigError> {
+    read_bounded(path, LARGEST_CONFIG).map_err(|error| {
+        let advice = match error.kind() {
+            io::ErrorKind::NotFound => "; name the config with -c FILE or TIDEGATE_CONFIG",
+            io::ErrorKind::InvalidData => "; save it as UTF-8",
+            _ => "",
+        };
+        ConfigError { path: path.to_owned(), problem: Problem::new(format!("cannot be read: {error}{advice}")) }
+    })
+}
+
+fn read_bounded(path: &Path, largest: u64) -> io::Result<String> {
+    let mut file = File::open(path)?.take(largest + 1);
+    let text = io::read_to_string(&mut file);
+    if file.limit() == 0 {
+        return Err(io::Error::other(format!("it is larger than the limit of {} MiB", largest >> 20)));
+    }
+    text
+}
+
+fn with_document<T>(
+    text: &str,
+    path: &Path,
+    variables: Variables<'_>,
+    read: impl FnOnce(&Node, Surroundings<'_>) -> Result<T, Problem>,
+) -> Result<T, ConfigError> {
+    let around = Surroundings { variables, folder: path.parent().unwrap_or(Path::new("")) };
+    Node::from_yaml(text)
+        .and_then(|root| read(&root, around))
+        .map_err(|problem| ConfigError { path: path.to_owned(), problem })
+}
+
+fn read_whole(root: &Node, around: Surroundings<'_>) -> Result<Config, Problem> {
+    let daemon = read_daemon_settings(root, around)?;
+    let mut claims = Claims::default();
+    let pools = read_pools(root, |entry| {
+        let pool = read_pool(&entry.node, around)?;
+        claims.add(entry, &pool.target)?;
+        Ok(pool)
+    })?;
+    Ok(Config { daemon, pools })
+}
+
+fn read_daemon_settings(root: &Node, around: Surroundings<'_>) -> Result<DaemonSettings, Problem> {
+    // As in a Compose file, `x-` keys are a place for anchors.
+    let own = root.without(|entry| entry.is("pools") || entry.key.starts_with("x-"))?;
+    let settings: DaemonSettings = around.read(&own).map_err(|problem| problem.also_valid(&["pools"]))?;
+    Ok(DaemonSettings { state_dir: settings.state_dir.map(|path| around.folder.join(path)), ..settings })
+}
+
+fn read_pools<T>(
+    root: &Node,
+    mut read: impl FnMut(&Entry) -> Result<T, Problem>,
+) -> Result<BTreeMap<String, T>, Problem> {
+    let entries =
+        root.entry("pools").map_or(Ok(&[][..]), |pools| pools.node.entries().map_err(|p| p.under("pools")))?;
+    if entries.is_empty() {
+        return Err(Problem::new("no pools: add one under `pools`, with a source, a target and a max")
+            .at(root.line_of("pools")));
+    }
+    let read_named = |entry: &Entry| {
+        let pool = check_pool_name(&entry.key).and_then(|()| read(entry));
+        Ok((entry.key.clone(), pool.map_err(|problem| problem.at(entry.line).under(&entry.key).under("pools"))?))
+    };
+    entries.iter().map(read_named).collect()
+}
+
+/// A pool's name becomes part of its containers' names.
+fn check_pool_name(name: &str) -> Result<(), Problem> {
+    let allowed = name.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
+    if allowed && name.len() <= LONGEST_POOL_NAME {
+        return Ok(());
+    }
+    Err(Problem::new(format!(
+        "a pool's name is up to {LONGEST_POOL_NAME} letters, digits, `.`, `_` and `-`, and starts with a letter or digit"
+    )))
+}
+
+fn read_policy(pool: &Node, around: Surroundings<'_>) -> Result<Policy, Problem> {
+    let own = pool.without(|entry| entry.is("source") || entry.is("target"))?;
+    let policy: Policy = around.read(&own).map_err(|problem| problem.also_valid(&["source", "target"]))?;
+    policy.validate().map_err(|invalid| at_key(pool, invalid.key, invalid.problem))?;
+    Ok(policy)
+}
+
+fn read_pool(pool: &Node, around: Surroundings<'_>) -> Result<PoolConfig, Problem> {
+    let policy = read_policy(pool, around)?;
+    let required = |key: &'static str| {
+        let node = pool.entry(key).map(|entry| &entry.node).filter(|node| !node.items().is_empty());
+        node.ok_or_else(|| <Problem as serde::de::Error>::missing_field(key))
+    };
+    let read_source = |node: &Node| {
+        let source: SourceConfig = around.read_typed(node)?;
+        source.scaler().map_err(|invalid| at_key(node, invalid.key, invalid.problem))?;
+        Ok(source)
+    };
+    let read_target = |node: &Node| {
+        let target: TargetConfig = around.read_typed(node)?;
+        target.validate().map_err(|invalid| at_key(node, invalid.key, invalid.problem))?;
+        Ok(target)
+    };
+    let sources: Result<_, Problem> = required("source")?.items().iter().map(read_source).collect();
+    Ok(PoolConfig {
+        sources: sources.map_err(|problem| problem.under("source"))?,
+        target: read_target(required("target")?).map_err(|problem: Problem| problem.under("target"))?,
+        policy,
+    })
+}
+
+fn at_key(map: &Node, key: &str, problem: String) -> Problem {
+    Problem::new(problem).at(map.line_of(key)).under(key)
+}
+
+/// Which pool scales which Compose service, since two on one would fight.
+#[derive(Default)]
+struct Claims(HashMap<String, Vec<(Option<String>, String)>>);
+
+impl Claims {
+    fn add(&mut self, pool: &Entry, target: &TargetConfig) -> Result<(), Problem> {
+        let TargetConfig::Compose(compose) = target else { return Ok(()) };
+        let claims = self.0.entry(compose.service.clone()).or_default();
+        // A project left out may turn out to be the one that the other pool names.
+        let overlaps =
+            |project: &Option<String>| project.is_none() || compose.project.is_none() || *project == compose.project;
+        if let Some((_, other)) = claims.iter().find(|(project, _)| overlaps(project)) {
+            let service = &compose.service;
+            let problem = format!(
+                "the service `{service}` is already scaled by the pool `{other}`; \
+                 give one pool a list of sources, or name a different `project` in each"
+            );
+            return Err(at_key(&pool.node, "target", problem));
+        }
+        claims.push((compose.project.clone(), pool.key.clone()));
+        Ok(())
+    }
+}

@@ -1,0 +1,131 @@
+//! What the user asks of one pool.
+
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::{
+    InvalidSetting,
+    units::{Rate, Share, Span, StepLimit},
+};
+
+const MOST_WORKERS: u32 = 100_000;
+const FASTEST_POLL: Duration = Duration::from_millis(10);
+
+/// A pool's keys, apart from its source and its target.
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Policy {
+    /// The most workers, those that are draining included.
+    pub max: u32,
+    /// The fewest workers.
+    #[serde(default)]
+    pub min: u32,
+    /// How long a message may wait before a worker takes it.
+    #[serde(default = "default_latency")]
+    pub latency: Span,
+    /// One worker's rate. A given value is the starting point.
+    pub throughput: Option<Rate>,
+    /// Jobs that one worker runs at once; for Kafka, its consumers.
+    #[serde(default = "default_concurrency")]
+    pub concurrency: u32,
+    /// Time from a start request to the first job taken. A given value is the starting point.
+    pub startup: Option<Span>,
+    /// Idle time before the last worker stops.
+    pub cooldown: Option<Span>,
+    /// A pool at zero sleeps until more than this many wait, or the oldest would be late.
+    #[serde(default)]
+    pub activation: u64,
+    /// How the pool shrinks.
+    #[serde(default)]
+    pub scale_in: Pacing,
+    /// How the pool grows.
+    #[serde(default)]
+    pub scale_out: Pacing,
+    /// When a worker that was asked to stop is killed. Without it, none ever is.
+    pub drain_timeout: Option<Span>,
+    /// What to run while the source cannot be read.
+    #[serde(default)]
+    pub fallback: Fallback,
+    /// Time between readings.
+    pub poll: Option<Span>,
+}
+
+/// Brakes on one direction of change.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Pacing {
+    /// A change must have been called for throughout this time.
+    pub window: Option<Span>,
+    /// The most change in a period.
+    pub limit: Option<StepLimit>,
+    /// A change of at most this share of the workers is not made.
+    pub tolerance: Option<Share>,
+}
+
+/// What to run while the source cannot be read: `hold`, or a number of workers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+pub enum Fallback {
+    /// Keep the workers that run.
+    #[default]
+    Hold,
+    /// Run this many.
+    Workers(u32),
+}
+
+impl TryFrom<String> for Fallback {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        if text.eq_ignore_ascii_case("hold") {
+            return Ok(Self::Hold);
+        }
+        text.parse().map(Self::Workers).map_err(|_| "expected `hold` or a number of workers")
+    }
+}
+
+fn default_latency() -> Span {
+    Span(Duration::from_secs(30))
+}
+
+fn default_concurrency() -> u32 {
+    1
+}
+
+impl Policy {
+    /// The defaults, with at most `max` workers.
+    pub fn up_to(max: u32) -> Self {
+        Self {
+            max,
+            min: 0,
+            latency: default_latency(),
+            throughput: None,
+            concurrency: default_concurrency(),
+            startup: None,
+            cooldown: None,
+            activation: 0,
+            scale_in: Pacing::default(),
+            scale_out: Pacing::default(),
+            drain_timeout: None,
+            fallback: Fallback::Hold,
+            poll: None,
+        }
+    }
+
+    /// Refuses settings that contradict each other or cannot work.
+    pub fn validate(&self) -> Result<(), InvalidSetting> {
+        let Self { max, min, .. } = *self;
+        InvalidSetting::unless(max <= MOST_WORKERS, "max", format_args!("the limit is {MOST_WORKERS}"))?;
+        InvalidSetting::unless(min <= max, "min", format_args!("{min} is above `max` ({max})"))?;
+        InvalidSetting::unless(!self.latency.0.is_zero(), "latency", "must be above zero")?;
+        InvalidSetting::unless(self.concurrency > 0, "concurrency", "must be at least 1")?;
+        InvalidSetting::unless(self.poll.is_none_or(|poll| poll.0 >= FASTEST_POLL), "poll", "must be at least 10ms")?;
+        if let Fallback::Workers(count) = self.fallback {
+            let problem = format_args!("{count} is not between `min` ({min}) and `max` ({max})");
+            InvalidSetting::unless((min..=max).contains(&count), "fallback", problem)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,73 @@
+//! Why a count is what it is. The log, the CLI and the API only render these.
+
+use std::fmt;
+
+use crate::units::{Rate, Share, Span, StepLimit};
+
+/// An ask for workers, or a rule that changed the count. Its text explains its fields.
+#[derive(Clone, Debug, PartialEq)]
+#[allow(missing_docs)]
+pub enum Reason {
+    Idle,
+    BelowActivation { waiting: u64, activation: u64 },
+    Backlog { waiting: u64, latency: Span, throughput: Rate, count: u32 },
+    Arrivals { rate: Rate, throughput: Rate, count: u32 },
+    Measuring { waiting: u64 },
+    FewJobs { waiting: u64 },
+    WorkInHand { jobs: u64 },
+    Abandoned { jobs: u64 },
+    NeedsConsumer { why: String },
+    Unreadable,
+    Fallback { count: u32 },
+    ScaleInWindow { count: u32, left: Span },
+    ScaleOutWindow { left: Span },
+    Tolerance { tolerance: Share },
+    ScaleInLimit { limit: StepLimit },
+    ScaleOutLimit { limit: StepLimit },
+    Cooldown { left: Span },
+    Min { count: u32 },
+    Max { count: u32 },
+    Partitions { count: u32 },
+    TargetLimit { count: u32 },
+    Draining { count: u32 },
+    BackingOff { left: Span },
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Idle => write!(f, "nothing to do"),
+            Self::BelowActivation { waiting, activation } => {
+                write!(f, "asleep: {waiting} waiting, not above activation ({activation}), and none near its deadline")
+            }
+            Self::Backlog { waiting, latency, throughput, count } => {
+                write!(f, "{waiting} waiting ÷ {latency} ÷ {throughput} calls for {count}")
+            }
+            Self::Arrivals { rate, throughput, count } => write!(f, "{rate} arriving ÷ {throughput} calls for {count}"),
+            Self::Measuring { waiting } => write!(f, "{waiting} waiting; measuring a worker's throughput"),
+            Self::FewJobs { waiting } => write!(f, "no more workers than the {waiting} waiting can occupy"),
+            Self::WorkInHand { jobs } => write!(f, "{jobs} in flight keep their workers"),
+            Self::Abandoned { jobs } => write!(f, "{jobs} in flight with no worker; one starts to take them over"),
+            Self::NeedsConsumer { why } => write!(f, "one worker stays: {why}"),
+            Self::Unreadable => write!(f, "holding, because a source cannot be read"),
+            Self::Fallback { count } => write!(f, "the fallback of {count}, because the source cannot be read"),
+            Self::ScaleInWindow { count, left } => write!(f, "the scale-in window keeps {count} for {left}"),
+            Self::ScaleOutWindow { left } => write!(f, "the scale-out window holds growth for {left}"),
+            Self::Tolerance { tolerance } => {
+                write!(f, "the change is within the tolerance of {:.0}%", tolerance.0 * 100.0)
+            }
+            Self::ScaleInLimit { limit } => write!(f, "scale-in is limited to {limit}"),
+            Self::ScaleOutLimit { limit } => write!(f, "scale-out is limited to {limit}"),
+            Self::Cooldown { left } => write!(f, "the last worker stays for {left} of cooldown"),
+            Self::Min { count } => write!(f, "min is {count}"),
+            Self::Max { count } => write!(f, "max is {count}"),
+            Self::Partitions { count } => write!(f, "the partitions can feed only {count}"),
+            Self::TargetLimit { count } => write!(f, "the target can run only {count}"),
+            Self::Draining { count } => write!(f, "{count} still draining count toward the ceiling"),
+            Self::BackingOff { left } if left.0.is_zero() => {
+                write!(f, "after failures, one worker is tried before more")
+            }
+            Self::BackingOff { left } => write!(f, "after failures, the next start is in {left}"),
+        }
+    }
+}

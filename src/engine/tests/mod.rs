@@ -1,0 +1,50 @@
+mod asks;
+mod pacing;
+
+use super::*;
+
+/// An engine, read every second, whose decisions come true by the next reading.
+struct Rig {
+    engine: Engine,
+    fleet: Fleet,
+    second: u64,
+}
+
+impl Rig {
+    fn new(policy: Policy, running: u32) -> Self {
+        Self { engine: Engine::new(policy), fleet: Fleet { running, ..Fleet::default() }, second: 0 }
+    }
+
+    /// Decides, and leaves the fleet as it is.
+    fn decide(&mut self, queue: Queue<'_>) -> Decision {
+        self.second += 1;
+        self.engine.step(Duration::from_secs(self.second), queue, &self.fleet)
+    }
+
+    fn step(&mut self, reading: &Reading) -> Decision {
+        let decision = self.decide(Queue::Read(reading));
+        self.fleet.running = decision.desired;
+        decision
+    }
+
+    fn counts(&mut self, seconds: usize, reading: &Reading) -> Vec<u32> {
+        (0..seconds).map(|_| self.step(reading).desired).collect()
+    }
+}
+
+fn policy(max: u32, throughput: &str) -> Policy {
+    Policy { throughput: Some(throughput.parse().unwrap()), ..Policy::up_to(max) }
+}
+
+fn parsed<T: std::str::FromStr<Err = String>>(text: &str) -> Option<T> {
+    Some(text.parse().unwrap())
+}
+
+fn queue(waiting: u64, in_flight: u64) -> Reading {
+    Reading { waiting, in_flight: Some(in_flight), arrived: Some(0), completed: Some(0), ..Reading::default() }
+}
+
+/// Each count with the number of seconds that it lasted.
+fn runs(counts: &[u32]) -> Vec<(u32, usize)> {
+    counts.chunk_by(|a, b| a == b).map(|run| (run[0], run.len())).collect()
+}

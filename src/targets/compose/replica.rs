@@ -1,0 +1,131 @@
+//! Turning one container of a service into another true replica of it.
+
+use std::{collections::HashMap, sync::Arc};
+
+use bollard::models::{ContainerCreateBody, EndpointSettings, HostConfig, NetworkingConfig, RestartPolicyNameEnum};
+
+use super::{CLONE, CONFIG_HASH, NUMBER, PROJECT, REPLACES, SERVICE, project::is_generated_id};
+use crate::targets::containers::{Container, Findings, Recipe};
+
+pub struct Template(Arc<Container>);
+
+impl Template {
+    pub fn new(container: Arc<Container>) -> Self {
+        Self(container)
+    }
+
+    pub fn is(&self, container: &Container) -> bool {
+        self.0.id == container.id
+    }
+
+    pub fn matches(&self, container: &Container) -> bool {
+        self.0.label(CONFIG_HASH) == container.label(CONFIG_HASH) && self.0.image_id == container.image_id
+    }
+
+    pub fn findings(&self) -> Findings {
+        let service = self.0.label(SERVICE).unwrap_or_default();
+        let mut warnings = Vec::new();
+        if self.0.host.restart_policy.as_ref().and_then(|policy| policy.name) == Some(RestartPolicyNameEnum::ALWAYS) {
+            warnings.push(format!(
+                "`{service}` has `restart: always`, so its stopped containers all start when Docker does; use `unless-stopped`"
+            ));
+        }
+        Findings {
+            only_one: self.bar_to_replicas().map(|bar| format!("the service `{service}` cannot have replicas: {bar}")),
+            start_one_at_a_time: self.host_ports().next().is_some(),
+            warnings,
+        }
+    }
+
+    fn bar_to_replicas(&self) -> Option<String> {
+        let static_address = |endpoint: &EndpointSettings| {
+            let addresses = endpoint.ipam_config.iter().flat_map(|ipam| [&ipam.ipv4_address, &ipam.ipv6_address]);
+            addresses.flatten().any(|address| !address.is_empty())
+        };
+        if self.name_prefix().is_none() {
+            Some("it sets `container_name`; remove that line".into())
+        } else if let Some(port) = self.host_ports().find(|port| !port.contains('-')) {
+            Some(format!("it publishes the fixed host port {port}; remove it from `ports`, or give a range"))
+        } else if self.networks().any(|(_, endpoint)| static_address(endpoint)) {
+            Some("it has a static address; remove `ipv4_address` and `ipv6_address`".into())
+        } else {
+            None
+        }
+    }
+
+    fn host_ports(&self) -> impl Iterator<Item = &str> {
+        let bindings = self.0.host.port_bindings.iter().flat_map(HashMap::values).flatten().flatten();
+        bindings.filter_map(|binding| binding.host_port.as_deref()).filter(|port| !["", "0"].contains(port))
+    }
+
+    fn networks(&self) -> impl Iterator<Item = (&String, &EndpointSettings)> {
+        self.0.network.networks.iter().flatten()
+    }
+
+    /// `project-service-`, or with underscores if the template has those. `None` for a name that the user chose.
+    fn name_prefix(&self) -> Option<String> {
+        let (project, service, number) = (self.0.label(PROJECT)?, self.0.label(SERVICE)?, self.0.label(NUMBER)?);
+        // Compose 1 drops leading punctuation, and during a deploy a name has an old id in front.
+        let project = project.trim_start_matches(['-', '_']);
+        let prefixes = ['-', '_'].map(|separator| format!("{project}{separator}{service}{separator}"));
+        prefixes.into_iter().find(|prefix| self.0.name.ends_with(&format!("{prefix}{number}")))
+    }
+
+    pub fn replica(&self, number: u32) -> Option<Recipe> {
+        let name = format!("{}{number}", self.name_prefix()?);
+        // The two types are the same document, but for the parts set below.
+        let mut body: ContainerCreateBody =
+            serde_json::to_value(&self.0.config).and_then(serde_json::from_value).ok()?;
+        let mut host = self.0.host.clone();
+        // The tag may have moved since Compose made the template.
+        body.image = Some(self.0.image_id.clone());
+        if body.hostname.as_deref() == Some(self.0.short_id()) || shares_a_host_name(&host) {
+            body.hostname = None;
+        }
+        let labels = body.labels.get_or_insert_default();
+        labels.remove(REPLACES);
+        labels.extend([(NUMBER.to_owned(), number.to_string()), (CLONE.to_owned(), "true".to_owned())]);
+        renew_anonymous_volumes(&mut host, body.volumes.get_or_insert_default());
+
+        let mut networks: Vec<_> =
+            self.networks().map(|(network, old)| (network.clone(), self.endpoint(old, &name))).collect();
+        networks.retain(|(network, _)| !["host", "none", "bridge"].contains(&network.as_str()));
+        let is_first = |network: &String| {
+            let id = self.0.network.networks.as_ref().and_then(|all| all[network].network_id.as_ref());
+            host.network_mode.as_ref() == Some(network) || (id.is_some() && host.network_mode.as_ref() == id)
+        };
+        let first: HashMap<_, _> = networks.extract_if(.., |(network, _)| is_first(network)).collect();
+        body.networking_config = Some(NetworkingConfig { endpoints_config: Some(first) });
+        body.host_config = Some(host);
+        Some(Recipe { name, body, more_networks: networks, pull_first: false })
+    }
+
+    /// Keeps what the user chose, and nothing that the engine gave to the template alone.
+    fn endpoint(&self, old: &EndpointSettings, name: &str) -> EndpointSettings {
+        let aliases = old.aliases.iter().flatten().filter(|alias| *alias != self.0.short_id());
+        let renamed = |alias: &String| if *alias == self.0.name { name.to_owned() } else { alias.clone() };
+        EndpointSettings {
+            aliases: Some(aliases.map(renamed).collect()),
+            links: old.links.clone(),
+            driver_opts: old.driver_opts.clone(),
+            gw_priority: old.gw_priority,
+            ..EndpointSettings::default()
+        }
+    }
+}
+
+fn shares_a_host_name(host: &HostConfig) -> bool {
+    let shared = |mode: &String| mode == "host" || mode.starts_with("container:");
+    [&host.network_mode, &host.uts_mode].into_iter().flatten().any(shared)
+}
+
+/// When Compose recreates a container it hands the old anonymous volumes on by name. A replica needs its own.
+fn renew_anonymous_volumes(host: &mut HostConfig, volumes: &mut Vec<String>) {
+    for mount in host.mounts.iter_mut().flatten() {
+        mount.source.take_if(|source| is_generated_id(source));
+    }
+    if let Some(binds) = &mut host.binds {
+        let inherited = binds.extract_if(.., |bind| bind.split(':').next().is_some_and(is_generated_id));
+        volumes.extend(inherited.filter_map(|bind| bind.split(':').nth(1).map(str::to_owned)));
+    }
+}

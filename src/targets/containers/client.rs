@@ -1,0 +1,58 @@
+//! The connection to the Docker engine.
+
+use std::{error::Error as _, time::Duration};
+
+use bollard::{Docker, errors::Error};
+use tokio::sync::OnceCell;
+
+use crate::targets::TargetError;
+
+/// For calls that only read. A start may take longer on a busy host, and keeps the client's own limit.
+pub const READ_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Finds the engine as the `docker` CLI does, and agrees on an API version with it.
+pub async fn connect() -> Result<Docker, TargetError> {
+    let docker = Docker::connect_with_defaults()?;
+    within_timeout(async { Ok(docker.negotiate_version().await?) }).await
+}
+
+/// The client that all pools share.
+pub async fn shared() -> Result<Docker, TargetError> {
+    static CLIENT: OnceCell<Docker> = OnceCell::const_new();
+    within_timeout(CLIENT.get_or_try_init(connect)).await.cloned()
+}
+
+pub async fn within_timeout<T>(call: impl Future<Output = Result<T, TargetError>>) -> Result<T, TargetError> {
+    tokio::time::timeout(READ_TIMEOUT, call).await.unwrap_or_else(|_| Err(Error::RequestTimeoutError.into()))
+}
+
+/// The engine's answer that there is no such thing, as `None`.
+pub fn if_present<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
+    match result {
+        Err(Error::DockerResponseServerError { status_code: 404, .. }) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+impl From<Error> for TargetError {
+    fn from(error: Error) -> Self {
+        Self(match &error {
+            Error::DockerResponseServerError { message, .. } | Error::DockerStreamError { error: message } => {
+                message.trim().to_owned()
+            }
+            Error::RequestTimeoutError => "the Docker engine did not answer in time; check that it is healthy".into(),
+            // The parser's own message can quote a container's environment.
+            Error::JsonDataError { .. } | Error::JsonSerdeError { .. } => {
+                "the Docker engine's reply could not be understood".into()
+            }
+            _ => {
+                let cause = std::iter::successors(error.source(), |&cause| cause.source()).last();
+                format!(
+                    "cannot reach the Docker engine ({}); check that it runs, that its socket is mounted or \
+                     DOCKER_HOST is set, and that this user may open it",
+                    cause.map_or_else(|| error.to_string(), ToString::to_string)
+                )
+            }
+        })
+    }
+}
