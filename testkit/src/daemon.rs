@@ -58,7 +58,8 @@ impl Tidegate {
     pub fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(binary("tidegate"));
         command.args(args).current_dir(self.folder()).envs(servers::AWS_ENV);
-        for inherited in ["TIDEGATE_CONFIG", "RUST_LOG", "RUST_BACKTRACE", "AWS_PROFILE", "AWS_SESSION_TOKEN"] {
+        for inherited in ["TIDEGATE_CONFIG", "TIDEGATE_LOG", "TIDEGATE_LOG_FORMAT", "AWS_PROFILE", "AWS_SESSION_TOKEN"]
+        {
             command.env_remove(inherited);
         }
         command

@@ -85,7 +85,11 @@ pub fn name() -> String {
     let mounts = std::fs::read_to_string("/proc/self/mountinfo").unwrap_or_default();
     let container =
         mounts.split_once("/hostname /etc/hostname ").and_then(|(path, _)| path.rsplit('/').next()?.get(..12));
-    container.filter(|_| std::process::id() == 1).map_or_else(|| std::process::id().to_string(), str::to_owned)
+    container.filter(|_| in_container()).map_or_else(|| std::process::id().to_string(), str::to_owned)
+}
+
+fn in_container() -> bool {
+    std::process::id() == 1
 }
 
 /// Runs the worker that the environment describes, until it is stopped.
@@ -131,7 +135,10 @@ impl Shift {
     }
 
     async fn record(&self, step: Step) -> Result<()> {
-        println!("worker {}: {step:?}", self.name);
+        // A child process would print into the test run's own output.
+        if in_container() {
+            println!("worker {}: {step:?}", self.name);
+        }
         let entry = serde_json::to_string(&Entry { worker: self.name.clone(), step, at: SystemTime::now() })?;
         Ok(self.ledger.clone().rpush(ledger::key(&self.assignment.queue.name), entry).await?)
     }
