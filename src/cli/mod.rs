@@ -32,7 +32,7 @@ struct Cli {
 #[derive(Args)]
 struct ConfigPath {
     /// The config file [default: tidegate.yaml]
-    #[arg(short, long = "config", global = true, env = "TIDEGATE_CONFIG", value_name = "FILE")]
+    #[arg(short = 'c', long = "config", global = true, env = "TIDEGATE_CONFIG", value_name = "FILE")]
     given: Option<PathBuf>,
 }
 

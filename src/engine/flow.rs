@@ -13,6 +13,7 @@ pub struct Flow {
     completed: Option<u64>,
     waiting_since: Option<Seconds>,
     last_activity: Option<Seconds>,
+    staleness: Seconds,
 }
 
 impl Flow {
@@ -23,6 +24,7 @@ impl Flow {
             self.last_activity = Some(now);
         }
         self.completed = reading.completed;
+        self.staleness = reading.staleness.as_secs_f64();
         self.waiting_since = (reading.waiting > 0).then(|| self.waiting_since.unwrap_or(now));
         if reading.arrived < before {
             self.arrived.clear();
@@ -48,6 +50,6 @@ impl Flow {
     }
 
     pub fn quiet_for(&self, now: Seconds) -> Seconds {
-        now - self.last_activity.unwrap_or(now)
+        now - self.last_activity.unwrap_or(now) - 2.0 * self.staleness
     }
 }

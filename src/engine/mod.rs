@@ -98,6 +98,7 @@ impl Decision {
 pub struct Engine {
     policy: Policy,
     now: Seconds,
+    last_staffed: Option<Seconds>,
     flow: Flow,
     pace: Pace,
     backoff: Backoff,
@@ -106,12 +107,22 @@ pub struct Engine {
 impl Engine {
     /// An engine that has seen nothing yet.
     pub fn new(policy: Policy) -> Self {
-        Self { policy, now: 0.0, flow: Flow::default(), pace: Pace::default(), backoff: Backoff::default() }
+        Self {
+            policy,
+            now: 0.0,
+            last_staffed: None,
+            flow: Flow::default(),
+            pace: Pace::default(),
+            backoff: Backoff::default(),
+        }
     }
 
     /// Takes in what was seen at `now`, which counts from any fixed moment, and decides.
     pub fn step(&mut self, now: Duration, queue: Queue<'_>, fleet: &Fleet) -> Decision {
         self.now = self.now.max(now.as_secs_f64());
+        if fleet.active() + fleet.draining > 0 {
+            self.last_staffed = Some(self.now);
+        }
         self.backoff.observe(self.now, fleet);
         let mut decision = Decision::default();
         decision.figures.throughput = self.policy.throughput.map(|rate| rate.0);
@@ -187,7 +198,9 @@ impl Engine {
         if let Some(jobs @ 1..) = reading.in_flight {
             let holders = jobs.div_ceil(policy.concurrency.into()).min(active.into()) as u32;
             decision.ask(holders, Reason::WorkInHand { jobs });
-            decision.ask(u32::from(fleet.draining == 0), Reason::Abandoned { jobs });
+            // A late count may still show the jobs of a worker that has finished them and gone.
+            let abandoned = self.last_staffed.is_none_or(|at| self.now - at > 2.0 * reading.staleness.as_secs_f64());
+            decision.ask(u32::from(abandoned), Reason::Abandoned { jobs });
         }
         if let Some(why) = &reading.needs_consumer {
             decision.ask(1, Reason::NeedsConsumer { why: why.clone() });
