@@ -6,10 +6,12 @@ ENV CARGO_INCREMENTAL=0
 WORKDIR /src
 
 # The dependencies, built against empty sources so that this layer lasts until a manifest changes.
+# `sed` drops the manifests' [[test]], [[example]] and [[bin]] tables, whose files the image has no use for.
 COPY Cargo.toml Cargo.lock ./
 COPY scalers/Cargo.toml scalers/
 COPY testkit/Cargo.toml testkit/
-RUN mkdir src scalers/src testkit/src \
+RUN sed -i '/^\[\[/,/^$/d' Cargo.toml */Cargo.toml \
+ && mkdir src scalers/src testkit/src \
  && touch src/lib.rs scalers/src/lib.rs testkit/src/lib.rs \
  && echo 'fn main() {}' > src/main.rs \
  && cargo build --locked --workspace --bin tidegate --profile "$PROFILE" \

@@ -1,35 +1,37 @@
 """A worker and a producer for a RabbitMQ queue."""
 
+import queue
+
 import jobs
 import pika
-from pika.adapters.blocking_connection import BlockingChannel
-
-
-def connect() -> BlockingChannel:
-    channel = pika.BlockingConnection(pika.URLParameters(jobs.BROKER)).channel()
-    channel.queue_declare(jobs.QUEUE, durable=True)
-    return channel
 
 
 def work() -> None:
-    channel = connect()
-    # With no limit the first worker would take the whole backlog and leave nothing for new ones.
-    channel.basic_qos(prefetch_count=1)
-    for delivery, _, body in channel.consume(jobs.QUEUE, inactivity_timeout=1):
-        if delivery:
+    deliveries: queue.Queue[tuple[int, bytes]] = queue.Queue()
+    with pika.Connection(pika.URLParameters(jobs.BROKER)) as connection:
+        channel = connection.channel()
+        channel.queue_declare(jobs.QUEUE, durable=True)
+        # With no limit the first worker would take the whole backlog and leave nothing for new ones.
+        channel.basic_qos(prefetch_count=1)
+        channel.basic_consume(jobs.QUEUE, lambda _, delivery, __, body: deliveries.put((delivery.delivery_tag, body)))
+        while channel.is_open and not jobs.stopping.is_set():
+            try:
+                tag, body = deliveries.get(timeout=1)
+            except queue.Empty:
+                continue
             jobs.do(body.decode())
-            channel.basic_ack(delivery.delivery_tag)
-        if jobs.stopping.is_set():
-            break
-    channel.connection.close()
+            channel.basic_ack(tag)
+        # Once the channel has closed, the broker has handled all that was sent on it.
+        channel.close()
 
 
 def produce(batch: list[str]) -> None:
-    channel = connect()
-    channel.confirm_delivery()
-    for job in batch:
-        channel.basic_publish("", jobs.QUEUE, job.encode())
-    channel.connection.close()
+    with pika.Connection(pika.URLParameters(jobs.BROKER)) as connection:
+        channel = connection.channel()
+        channel.queue_declare(jobs.QUEUE, durable=True)
+        for job in batch:
+            channel.basic_publish("", jobs.QUEUE, job.encode())
+        channel.close()
 
 
 if __name__ == "__main__":

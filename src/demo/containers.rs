@@ -134,6 +134,8 @@ fn pack_this_program() -> anyhow::Result<Vec<u8>> {
     let libraries = Command::new("ldd").arg(&program).output().context("cannot run ldd")?.stdout;
     let mut archive = tar::Builder::new(Vec::new());
     archive.mode(tar::HeaderMode::Deterministic);
+    // A linker may leave holes in the binary, and the engine refuses sparse entries.
+    archive.sparse(false);
     archive.append_path_with_name(&program, PROGRAM.trim_start_matches('/'))?;
     for library in String::from_utf8_lossy(&libraries).split_whitespace().filter_map(|word| word.strip_prefix('/')) {
         archive.append_path_with_name(Path::new("/").join(library), library)?;
