@@ -96,7 +96,7 @@ fn read_config(path: &Path) -> Result<String, ConfigError> {
             io::ErrorKind::InvalidData => "; save it as UTF-8",
             _ => "",
         };
-        ConfigError { path: path.to_owned(), problem: Problem::new(format!("cannot be read: {error}{advice}")) }
+        ConfigError::new(path, Problem::new(format!("cannot be read: {error}{advice}")))
     })
 }
 
@@ -116,9 +116,7 @@ fn with_document<T>(
     read: impl FnOnce(&Node, Surroundings<'_>) -> Result<T, Problem>,
 ) -> Result<T, ConfigError> {
     let around = Surroundings { variables, folder: path.parent().unwrap_or(Path::new("")) };
-    Node::from_yaml(text)
-        .and_then(|root| read(&root, around))
-        .map_err(|problem| ConfigError { path: path.to_owned(), problem })
+    Node::from_yaml(text).and_then(|root| read(&root, around)).map_err(|problem| ConfigError::new(path, problem))
 }
 
 fn read_whole(root: &Node, around: Surroundings<'_>) -> Result<Config, Problem> {

@@ -1,13 +1,22 @@
 //! What is wrong with a config, and where.
 
-use std::{fmt, path::PathBuf};
+use std::{
+    fmt,
+    path::{Path, PathBuf},
+};
 
 /// A config that cannot be used. It never holds a secret.
 #[derive(Debug, thiserror::Error)]
 #[error("{}{}: {problem}", path.display(), problem.line.map(|line| format!(":{line}")).unwrap_or_default())]
 pub struct ConfigError {
-    pub(super) path: PathBuf,
-    pub(super) problem: Problem,
+    path: PathBuf,
+    problem: Box<Problem>,
+}
+
+impl ConfigError {
+    pub(super) fn new(path: &Path, problem: Problem) -> Self {
+        Self { path: path.to_owned(), problem: Box::new(problem) }
+    }
 }
 
 #[derive(Debug)]
