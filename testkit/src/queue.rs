@@ -93,7 +93,7 @@ impl Queue {
 
     /// The environment with which `test-worker` consumes this queue.
     pub fn worker_env(&self, options: &Worker) -> BTreeMap<String, String> {
-        Assignment { queue: self.address.clone(), ledger_url: servers::redis_url(), options: options.clone() }.to_env()
+        Assignment { queue: self.address.clone(), options: options.clone() }.to_env()
     }
 
     /// What this queue's workers have done so far.

@@ -7,9 +7,11 @@ use std::sync::atomic::{AtomicU32, Ordering};
 pub const AWS_ENV: [(&str, &str); 3] =
     [("AWS_ACCESS_KEY_ID", "test"), ("AWS_SECRET_ACCESS_KEY", "test"), ("AWS_EC2_METADATA_DISABLED", "true")];
 
+pub(crate) const REDIS_VARIABLE: &str = "TEST_REDIS_URL";
+
 /// The Redis URL, or `TEST_REDIS_URL`.
 pub fn redis_url() -> String {
-    setting("TEST_REDIS_URL", "redis://127.0.0.1:26390")
+    setting(REDIS_VARIABLE, "redis://127.0.0.1:26390")
 }
 
 /// The AMQP URL, with its login, or `TEST_RABBITMQ_URL`.

@@ -14,7 +14,7 @@ use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 use crate::brokers::{Address, Consumer, redis::connect};
-use crate::{Entry, Step, ledger};
+use crate::{Entry, Step, ledger, servers};
 
 const VARIABLE: &str = "TEST_WORKER";
 
@@ -51,13 +51,13 @@ impl Default for Worker {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Assignment {
     pub queue: Address,
-    pub ledger_url: String,
     pub options: Worker,
 }
 
 impl Assignment {
     pub fn to_env(&self) -> BTreeMap<String, String> {
-        BTreeMap::from([(VARIABLE.to_owned(), serde_json::to_string(self).expect("plain data"))])
+        let assignment = serde_json::to_string(self).expect("plain data");
+        BTreeMap::from([(VARIABLE.into(), assignment), (servers::REDIS_VARIABLE.into(), servers::redis_url())])
     }
 }
 
@@ -96,7 +96,7 @@ fn in_container() -> bool {
 pub async fn main() -> Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let assignment: Assignment = serde_json::from_str(&std::env::var(VARIABLE).context(VARIABLE)?)?;
-    let ledger = connect(&assignment.ledger_url).await?;
+    let ledger = connect(&servers::redis_url()).await?;
     let shift = Shift { assignment, ledger, name: name(), stop: watch::Sender::new(false) };
     let options = &shift.assignment.options;
 
