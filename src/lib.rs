@@ -11,6 +11,7 @@ pub mod daemon;
 mod demo;
 pub mod engine;
 mod http;
+pub mod sim;
 pub mod targets;
 pub mod units;
 

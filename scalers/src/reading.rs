@@ -17,6 +17,10 @@ pub struct Reading {
     pub completed: Option<u64>,
     /// How far `in_flight`, `arrived` and `completed` may trail the truth. They move in steps this long.
     pub staleness: Duration,
+    /// Where a message counts as waiting until a commit: for how long, on average, work has gone uncommitted.
+    pub uncommitted_for: Option<Duration>,
+    /// Whether the queue was written to since the last reading. It matters where there are no counters.
+    pub written: Option<bool>,
     /// How long the oldest waiting message has waited.
     pub oldest_age: Option<Duration>,
     /// The most consumers that can be given work at once, such as a topic's partitions.

@@ -19,8 +19,13 @@ const TIMEOUT: Duration = Duration::from_secs(5);
 #[derive(clap::Args)]
 pub struct Daemon {
     /// The daemon's address [default: the config's `listen`]
-    #[arg(long, env = "TIDEGATE_URL")]
+    #[arg(long, env = "TIDEGATE_URL", hide_env_values = true, value_parser = parse_url)]
     url: Option<Url>,
+}
+
+fn parse_url(text: &str) -> Result<Url, &'static str> {
+    let scheme = if text.contains("://") { "" } else { "http://" };
+    format!("{scheme}{text}").parse().map_err(|_| "expected an address like http://127.0.0.1:9470")
 }
 
 impl Daemon {

@@ -2,6 +2,7 @@
 
 use std::io::{self, IsTerminal};
 
+use tracing::level_filters::LevelFilter;
 use tracing_subscriber::EnvFilter;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -10,10 +11,8 @@ pub enum LogFormat {
     Json,
 }
 
-/// Only the daemon logs by default, since other commands print their findings as results.
 /// The libraries' own logs stay off: they can hold URLs with passwords, and their errors reach ours anyway.
-pub fn init(format: LogFormat, is_daemon: bool) {
-    let level = std::env::var("TIDEGATE_LOG").unwrap_or_else(|_| if is_daemon { "info" } else { "off" }.into());
+pub fn init(format: LogFormat, level: LevelFilter) {
     let logger = tracing_subscriber::fmt()
         .with_env_filter(EnvFilter::new(format!("off,tidegate={level}")))
         .with_writer(io::stderr)

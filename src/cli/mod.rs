@@ -3,12 +3,14 @@
 mod client;
 mod logging;
 mod report;
+mod simulate;
 
 use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::Context;
 use clap::{Args, Parser, Subcommand};
 use tokio::signal::unix::{SignalKind, signal};
+use tracing::level_filters::LevelFilter;
 
 use self::{client::Daemon, logging::LogFormat};
 use crate::{
@@ -25,6 +27,9 @@ struct Cli {
     /// How log lines are written to stderr
     #[arg(long, global = true, env = "TIDEGATE_LOG_FORMAT", default_value = "text", ignore_case = true)]
     log_format: LogFormat,
+    /// off, error, warn, info or debug [default: info for `run`, else off]
+    #[arg(long, global = true, env = "TIDEGATE_LOG", value_name = "LEVEL")]
+    log_level: Option<LevelFilter>,
     #[command(subcommand)]
     command: Command,
 }
@@ -69,16 +74,25 @@ enum Command {
     },
     /// Exit with 0 if the running daemon is healthy
     Health(Daemon),
+    /// Replay a trace of arrivals through the engine; needs no broker and no Docker
+    Simulate(Box<simulate::Options>),
     /// Watch workers follow a queue for a minute; needs no config, broker or registry
     Demo(demo::Options),
     #[command(hide = true)]
     DemoWorker(demo::WorkerOptions),
 }
 
+/// The command line asks for something that cannot be done.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct WrongCall(String);
+
 /// Runs the command that the process was given.
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
-    logging::init(cli.log_format, matches!(cli.command, Command::Run { .. }));
+    // Only the daemon logs by default, since other commands print their findings as results.
+    let usual_level = if matches!(cli.command, Command::Run { .. }) { LevelFilter::INFO } else { LevelFilter::OFF };
+    logging::init(cli.log_format, cli.log_level.unwrap_or(usual_level));
     let result = tokio::runtime::Runtime::new().context("cannot start").and_then(|runtime| {
         let result = runtime.block_on(execute(cli));
         // A broker's client may be stuck in a blocking call that nothing needs any more.
@@ -87,7 +101,7 @@ pub fn main() -> ExitCode {
     });
     result.unwrap_or_else(|error| {
         eprintln!("error: {error:#}");
-        ExitCode::from(if error.is::<ConfigError>() { 2 } else { 1 })
+        ExitCode::from(if error.is::<ConfigError>() || error.is::<WrongCall>() { 2 } else { 1 })
     })
 }
 
@@ -97,6 +111,7 @@ async fn execute(Cli { config, command, .. }: Cli) -> anyhow::Result<ExitCode> {
         Command::Check { json, offline } => return check(&config, json, offline).await,
         Command::Status { json, daemon } => report::print(&daemon.report(&config).await?, json)?,
         Command::Health(daemon) => drop(daemon.get(&config, "healthz").await?),
+        Command::Simulate(options) => simulate::run(&config.path(), &options)?,
         Command::Demo(options) => demo::run(options).await?,
         Command::DemoWorker(options) => demo::work(options).await?,
     }

@@ -12,7 +12,8 @@ pub fn log_changes(before: &PoolStatus, after: &PoolStatus, dry_run: bool) {
         tracing::info!(pool, from, to, "{verb} {from} → {to}: {}", after.reasons.join("; "));
     }
     match &after.error {
-        error if *error == before.error => {}
+        Some(error) if before.error.as_ref().is_some_and(|old| same_but_for_numbers(old, error)) => {}
+        None if before.error.is_none() => {}
         Some(error) => tracing::error!(pool, "{error}"),
         None => tracing::info!(pool, "recovered"),
     }
@@ -23,7 +24,7 @@ pub fn log_changes(before: &PoolStatus, after: &PoolStatus, dry_run: bool) {
     }
 }
 
-/// A warning whose count moves with each reading is still the same warning.
+/// A message whose count moves with each reading, or that names one replica after another, is still the same message.
 fn same_but_for_numbers(a: &str, b: &str) -> bool {
     a.chars().filter(|c| !c.is_ascii_digit()).eq(b.chars().filter(|c| !c.is_ascii_digit()))
 }

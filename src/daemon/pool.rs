@@ -10,6 +10,7 @@ use crate::{
     config::PoolConfig,
     engine::{Engine, Fleet, Plan, Policy},
     targets::{Target, TargetConfig},
+    units::Span,
 };
 
 /// How long a failed start or a death stays in the status, so that it is seen between retries.
@@ -52,11 +53,12 @@ impl Pool {
     }
 
     fn with_sources(name: &str, policy: &Policy, sources: Sources, target: &TargetConfig) -> Self {
+        let poll = policy.poll.unwrap_or_else(|| Span(sources.default_poll()));
         Self {
-            poll: policy.poll.map_or_else(|| sources.default_poll(), |poll| poll.0),
+            poll: poll.0,
             sources,
             target: target.target(name, policy.drain_timeout.map(|timeout| timeout.0)),
-            engine: Engine::new(policy.clone()),
+            engine: Engine::new(Policy { poll: Some(poll), ..policy.clone() }),
             max: policy.max,
             dry_run: false,
             epoch: Instant::now(),

@@ -67,6 +67,8 @@ fn add(a: Reading, b: Reading) -> Reading {
         arrived: both(a.arrived, b.arrived),
         completed: both(a.completed, b.completed),
         staleness: a.staleness.max(b.staleness),
+        uncommitted_for: a.uncommitted_for.max(b.uncommitted_for),
+        written: a.written.zip(b.written).map(|(a, b)| a || b).or(a.written.max(b.written).filter(|written| *written)),
         oldest_age: a.oldest_age.max(b.oldest_age),
         max_consumers: a.max_consumers.zip(b.max_consumers).map(|(a, b)| a.saturating_add(b)),
         consumers: a.consumers.max(b.consumers),

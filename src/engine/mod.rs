@@ -1,25 +1,35 @@
 //! Every decision about one pool. There is no I/O and no clock here: time is an argument.
 
+mod arrivals;
+mod asks;
+mod backlog;
 mod backoff;
+mod deadline;
 mod fleet;
 mod flow;
+mod model;
 mod pace;
+mod plateau;
 mod policy;
+mod probe;
+mod readiness;
 mod reason;
 #[cfg(test)]
 mod tests;
+mod throughput;
+mod uncommitted;
 
 use std::time::Duration;
 
 use tidegate_scalers::Reading;
 
-use self::{backoff::Backoff, flow::Flow, pace::Pace};
+use self::{backoff::Backoff, model::Model, pace::Pace};
 pub use self::{
     fleet::{Fleet, Plan, Worker, WorkerState},
     policy::{Fallback, Pacing, Policy},
     reason::Reason,
 };
-use crate::units::{Rate, Span};
+use crate::units::Span;
 
 /// Moments and lengths of time inside the engine, where they are mostly multiplied by rates.
 type Seconds = f64;
@@ -99,7 +109,7 @@ pub struct Engine {
     policy: Policy,
     now: Seconds,
     last_staffed: Option<Seconds>,
-    flow: Flow,
+    model: Model,
     pace: Pace,
     backoff: Backoff,
 }
@@ -107,128 +117,99 @@ pub struct Engine {
 impl Engine {
     /// An engine that has seen nothing yet.
     pub fn new(policy: Policy) -> Self {
-        Self {
-            policy,
-            now: 0.0,
-            last_staffed: None,
-            flow: Flow::default(),
-            pace: Pace::default(),
-            backoff: Backoff::default(),
-        }
+        let model = Model::new(&policy);
+        Self { policy, now: 0.0, last_staffed: None, model, pace: Pace::default(), backoff: Backoff::default() }
     }
 
     /// Takes in what was seen at `now`, which counts from any fixed moment, and decides.
     pub fn step(&mut self, now: Duration, queue: Queue<'_>, fleet: &Fleet) -> Decision {
-        self.now = self.now.max(now.as_secs_f64());
-        if fleet.active() + fleet.draining > 0 {
-            self.last_staffed = Some(self.now);
-        }
-        self.backoff.observe(self.now, fleet);
+        self.observe(now.as_secs_f64(), queue, fleet);
         let mut decision = Decision::default();
-        decision.figures.throughput = self.policy.throughput.map(|rate| rate.0);
         match queue {
-            Queue::Read(reading) => {
-                self.flow.observe(self.now, reading, self.policy.latency.seconds());
-                self.ask_for_work(reading, fleet, &mut decision);
-            }
-            Queue::Partial(reading) => {
-                self.flow.lose_sight(self.now);
-                self.ask_for_work(reading, fleet, &mut decision);
-                decision.raise_to(fleet.active(), Reason::Unreadable);
-            }
-            Queue::Unreadable => {
-                self.flow.lose_sight(self.now);
-                decision.reasons.push(Reason::Unreadable);
-                decision.desired = fleet.active();
-                if let Fallback::Workers(count) = self.policy.fallback {
-                    decision.desired = count;
-                    decision.reasons = vec![Reason::Fallback { count }];
+            Queue::Read(reading) | Queue::Partial(reading) => {
+                self.follow(reading, fleet, &mut decision);
+                if let Queue::Partial(_) = queue {
+                    decision.raise_to(fleet.active(), Reason::Unreadable);
                 }
             }
+            Queue::Unreadable => self.do_without(fleet, &mut decision),
         }
-        self.apply_pace(fleet, &mut decision);
+        if decision.reasons.is_empty() {
+            decision.reasons.push(Reason::Idle);
+        }
+        self.pace.limit(self.now, &self.policy, fleet.active(), &mut decision);
         decision.raise_to(self.policy.min, Reason::Min { count: self.policy.min });
         self.apply_ceilings(fleet, &mut decision);
         decision
     }
 
-    fn startup(&self) -> Seconds {
-        self.policy.startup.map_or(2.0, Span::seconds)
+    fn observe(&mut self, now: Seconds, queue: Queue<'_>, fleet: &Fleet) {
+        self.now = self.now.max(now);
+        if fleet.active() + fleet.draining > 0 {
+            self.last_staffed = Some(self.now);
+        }
+        self.backoff.observe(self.now, fleet);
+        match queue {
+            Queue::Read(reading) => self.model.observe(self.now, reading, fleet),
+            Queue::Partial(reading) => {
+                self.model.lose_sight(self.now, fleet);
+                self.model.observe(self.now, reading, fleet);
+                self.model.lose_sight(self.now, fleet);
+            }
+            Queue::Unreadable => self.model.lose_sight(self.now, fleet),
+        }
+    }
+
+    fn follow(&mut self, reading: &Reading, fleet: &Fleet, decision: &mut Decision) {
+        let (active, window, cooldown) = (fleet.active(), self.scale_in_window(), self.cooldown());
+        let quiet = self.model.flow.quiet_for(self.now);
+        decision.figures = self.figures(reading);
+        self.ask_for_messages(reading, fleet, decision);
+        self.pace.smooth(self.now, &self.policy, window, active, decision);
+        if quiet >= cooldown.max(self.policy.scale_in.window.map_or(0.0, Span::seconds)) {
+            // All that could still ask for workers is the memory of past arrivals.
+            *decision = Decision { figures: decision.figures, ..Decision::default() };
+        }
+        self.ask_to_keep(reading, fleet, decision);
+        self.pace.tolerate(&self.policy, active, decision);
+        if quiet < cooldown && active > 0 {
+            decision.raise_to(1, Reason::Cooldown { left: Span::rounded(cooldown - quiet) });
+            decision.wake_within(cooldown - quiet);
+        }
+    }
+
+    fn do_without(&mut self, fleet: &Fleet, decision: &mut Decision) {
+        decision.figures.throughput = self.model.throughput.known();
+        let (count, reason) = match self.policy.fallback {
+            Fallback::Hold => (fleet.active(), Reason::Unreadable),
+            Fallback::Workers(count) => (count, Reason::Fallback { count }),
+        };
+        (decision.desired, decision.reasons) = (count, vec![reason]);
+        self.pace.smooth(self.now, &self.policy, self.scale_in_window(), fleet.active(), decision);
     }
 
     fn cooldown(&self) -> Seconds {
-        self.policy.cooldown.map_or(60f64.max(4.0 * self.startup()), Span::seconds)
+        self.policy.cooldown.map_or(60f64.max(4.0 * self.model.readiness.startup()), Span::seconds)
     }
 
+    /// A start costs more the longer it takes, and more again where the queue cannot cover for it.
     fn scale_in_window(&self) -> Seconds {
-        self.policy.scale_in.window.map_or(15f64.min(self.cooldown()), Span::seconds)
-    }
-
-    fn ask_for_work(&self, reading: &Reading, fleet: &Fleet, decision: &mut Decision) {
-        let (policy, active, waiting) = (&self.policy, fleet.active(), reading.waiting);
-        let figures = &mut decision.figures;
-        figures.arrival_rate = self.flow.arrival_rate();
-        figures.max_useful = reading.max_consumers.map(|consumers| consumers.div_ceil(policy.concurrency).max(1));
-        figures.by_backlog =
-            figures.throughput.map(|rate| workers_for(waiting as f64 / policy.latency.seconds(), rate));
-        figures.by_arrivals =
-            figures.arrival_rate.zip(figures.throughput).map(|(arriving, rate)| workers_for(arriving, rate));
-        let Figures { arrival_rate, throughput, by_backlog, by_arrivals, .. } = *figures;
-
-        let would_be_late = self.flow.oldest_age(self.now, reading) + self.startup() + 2.0 >= policy.latency.seconds();
-        if policy.activation > 0 && active == 0 && waiting <= policy.activation && !(waiting > 0 && would_be_late) {
-            decision.reasons.push(if waiting > 0 {
-                Reason::BelowActivation { waiting, activation: policy.activation }
-            } else {
-                Reason::Idle
-            });
-        } else {
-            let holding = |jobs: u64| u32::try_from(jobs.div_ceil(policy.concurrency.into())).unwrap_or(u32::MAX);
-            let busy = reading.in_flight.map_or(fleet.running + fleet.healthy, |jobs| holding(jobs).min(active));
-            if let (Some(count), Some(throughput)) = (by_backlog, throughput) {
-                let reason = Reason::Backlog { waiting, latency: policy.latency, throughput: Rate(throughput), count };
-                decision.ask(count, reason);
-                decision.lower_to(busy.saturating_add(holding(waiting)), Reason::FewJobs { waiting });
-            }
-            if let (Some(count), Some(throughput), Some(rate)) = (by_arrivals, throughput, arrival_rate) {
-                decision.ask(count, Reason::Arrivals { rate: Rate(rate), throughput: Rate(throughput), count });
-            }
-            decision.ask(waiting.min(1) as u32, Reason::Measuring { waiting });
-        }
-        if let Some(jobs @ 1..) = reading.in_flight {
-            let holders = jobs.div_ceil(policy.concurrency.into()).min(active.into()) as u32;
-            decision.ask(holders, Reason::WorkInHand { jobs });
-            // A late count may still show the jobs of a worker that has finished them and gone.
-            let abandoned = self.last_staffed.is_none_or(|at| self.now - at > 2.0 * reading.staleness.as_secs_f64());
-            decision.ask(u32::from(abandoned), Reason::Abandoned { jobs });
-        }
-        if let Some(why) = &reading.needs_consumer {
-            decision.ask(1, Reason::NeedsConsumer { why: why.clone() });
-        }
-        if decision.reasons.is_empty() {
-            decision.reasons.push(Reason::Idle);
-        }
-    }
-
-    fn apply_pace(&mut self, fleet: &Fleet, decision: &mut Decision) {
-        let (window, cooldown, quiet) = (self.scale_in_window(), self.cooldown(), self.flow.quiet_for(self.now));
-        self.pace.smooth(self.now, &self.policy, window, fleet.active(), decision);
-        if quiet < cooldown {
-            decision.raise_to(fleet.active().min(1), Reason::Cooldown { left: Span::rounded(cooldown - quiet) });
-            decision.wake_within(cooldown - quiet);
-        } else if quiet >= window
-            && !decision.reasons.iter().any(|reason| matches!(reason, Reason::NeedsConsumer { .. }))
-        {
-            decision.desired = 0;
-            decision.reasons = vec![Reason::Idle];
-        }
-        self.pace.limit(self.now, &self.policy, fleet.active(), decision);
+        let startup = self.model.readiness.startup();
+        let uncovered = (2.0 * startup - self.policy.latency.seconds()).max(0.0);
+        let derived = 3.0 + 0.5 * startup + 2.0 * uncovered;
+        // Where work in hand is unseen, a worker that took a job within a job's time may still be in it.
+        let unseen = self.model.throughput.working().filter(|_| self.model.in_hand.is_none());
+        let job_time = unseen.map_or(0.0, |rate| f64::from(self.policy.concurrency) / rate);
+        self.policy.scale_in.window.map_or(derived.min(self.cooldown()).max(job_time.min(3600.0)), Span::seconds)
     }
 
     fn apply_ceilings(&self, fleet: &Fleet, decision: &mut Decision) {
-        let max = self.policy.max;
+        let Policy { min, max, .. } = self.policy;
         if let Some(count) = decision.figures.max_useful {
-            decision.lower_to(count.max(self.policy.min), Reason::Partitions { count });
+            decision.lower_to(count.max(min), Reason::Partitions { count });
+        }
+        if let Some((count, proven)) = self.model.plateau.ceiling() {
+            decision.lower_to(count.max(min), Reason::Plateau { count, proven });
         }
         if let Some(count) = fleet.limit {
             decision.lower_to(count, Reason::TargetLimit { count });
@@ -238,9 +219,4 @@ impl Engine {
         decision.lower_to(room.max(fleet.active()), Reason::Draining { count: fleet.draining });
         self.backoff.restrain(self.now, fleet, decision);
     }
-}
-
-/// Rounds up, but not for the dust that floating point leaves on an exact quotient.
-fn workers_for(rate: f64, throughput: f64) -> u32 {
-    (rate / throughput * (1.0 - 1e-9)).ceil() as u32
 }

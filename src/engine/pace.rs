@@ -15,7 +15,7 @@ pub struct Pace {
 }
 
 impl Pace {
-    /// Keeps the count where it is until a change has been called for throughout its window, and is large enough.
+    /// Keeps the count where it is until a change has been called for throughout its window.
     pub fn smooth(&mut self, now: Seconds, policy: &Policy, window: Seconds, active: u32, decision: &mut Decision) {
         let out_window = policy.scale_out.window.map_or(0.0, Span::seconds);
         if !std::mem::replace(&mut self.started, true) {
@@ -36,8 +36,10 @@ impl Pace {
             decision.lower_to(lowest.max(active), Reason::ScaleOutWindow { left: Span::rounded(out_left) });
             decision.wake_within(out_left);
         }
+    }
 
-        // The last step, to a ceiling or to the floor, is never too small to take.
+    /// Drops a change that is too small to be worth making. The last step, to a ceiling or the floor, never is.
+    pub fn tolerate(&self, policy: &Policy, active: u32, decision: &mut Decision) {
         let top = decision.figures.max_useful.unwrap_or(policy.max).min(policy.max);
         let change = f64::from(decision.desired.abs_diff(active));
         let within = |tolerance: &Share| change <= tolerance.0 * f64::from(active);

@@ -44,6 +44,7 @@ pub struct Policy {
     #[serde(default)]
     pub scale_out: Pacing,
     /// When a worker that was asked to stop is killed. Without it, none ever is.
+    #[serde(default, deserialize_with = "span_or_none")]
     pub drain_timeout: Option<Span>,
     /// What to run while the source cannot be read.
     #[serde(default)]
@@ -84,6 +85,11 @@ impl TryFrom<String> for Fallback {
         }
         text.parse().map(Self::Workers).map_err(|_| "expected `hold` or a number of workers")
     }
+}
+
+fn span_or_none<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<Span>, D::Error> {
+    let text = Option::<String>::deserialize(deserializer)?.filter(|text| !text.eq_ignore_ascii_case("none"));
+    text.map(|text| text.parse().map_err(serde::de::Error::custom)).transpose()
 }
 
 fn default_latency() -> Span {

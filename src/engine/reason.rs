@@ -12,7 +12,14 @@ pub enum Reason {
     BelowActivation { waiting: u64, activation: u64 },
     Backlog { waiting: u64, latency: Span, throughput: Rate, count: u32 },
     Arrivals { rate: Rate, throughput: Rate, count: u32 },
-    Measuring { waiting: u64 },
+    Deadline { messages: u64, within: Span, count: u32 },
+    LikelyArrivals { rate: Rate, count: u32 },
+    Probing { count: u32 },
+    Uncommitted { waiting: u64 },
+    Measuring,
+    Step { count: u32 },
+    AllBusy,
+    Plateau { count: u32, proven: bool },
     FewJobs { waiting: u64 },
     WorkInHand { jobs: u64 },
     Abandoned { jobs: u64 },
@@ -44,7 +51,21 @@ impl fmt::Display for Reason {
                 write!(f, "{waiting} waiting ÷ {latency} ÷ {throughput} calls for {count}")
             }
             Self::Arrivals { rate, throughput, count } => write!(f, "{rate} arriving ÷ {throughput} calls for {count}"),
-            Self::Measuring { waiting } => write!(f, "{waiting} waiting; measuring a worker's throughput"),
+            Self::Deadline { messages, within, count } => {
+                write!(f, "taking {messages} within {within} calls for {count}")
+            }
+            Self::LikelyArrivals { rate, count } => write!(f, "up to {rate} arriving keeps {count}"),
+            Self::Probing { count } => {
+                write!(f, "the queue reads empty and shows no arrivals; trying whether {count} keep up")
+            }
+            Self::Uncommitted { waiting } => write!(f, "{waiting} are not committed yet"),
+            Self::Measuring => write!(f, "messages wait, and a worker's throughput is still being measured"),
+            Self::Step { count } => write!(f, "growing to {count} first, to measure again"),
+            Self::AllBusy => write!(f, "every worker is busy with the backlog"),
+            Self::Plateau { count, proven: true } => {
+                write!(f, "more than {count} workers do not help, so something that they share is at its limit")
+            }
+            Self::Plateau { count, proven: false } => write!(f, "more workers did not help; testing with {count}"),
             Self::FewJobs { waiting } => write!(f, "no more workers than the {waiting} waiting can occupy"),
             Self::WorkInHand { jobs } => write!(f, "{jobs} in flight keep their workers"),
             Self::Abandoned { jobs } => write!(f, "{jobs} in flight with no worker; one starts to take them over"),

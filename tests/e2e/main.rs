@@ -11,5 +11,6 @@ mod examples;
 mod process_target;
 mod replicas;
 mod sidecar;
+mod simulation;
 mod support;
 mod target_conformance;

@@ -12,6 +12,9 @@ use crate::Reading;
 /// Clients commit every 5 s by default.
 const SETTLED: Duration = Duration::from_secs(15);
 
+/// What is allowed until a group's own period has been seen.
+const SLOWEST_COMMITS: Duration = Duration::from_secs(35);
+
 /// A topic's name and a partition's number.
 pub(super) type PartitionId = (String, i32);
 
@@ -59,9 +62,27 @@ struct History {
     unread: Option<(Instant, u64)>,
     /// The group will not be given the records before this offset.
     skipped_to: Option<u64>,
+    /// The last reading at which nothing can have been done and not committed.
+    level_at: Option<Instant>,
+    /// The time that the last commit took to come.
+    commit_period: Option<Duration>,
 }
 
 impl History {
+    /// For how long a member has worked on the partition without committing, as far as that can be believed.
+    fn uncommitted_for(&mut self, advanced: bool, at_work: bool, before: Instant, now: Instant) -> Duration {
+        let level_at = self.level_at.get_or_insert(now);
+        if advanced {
+            self.commit_period = Some(before.saturating_duration_since(*level_at));
+            *level_at = before;
+        }
+        if !at_work {
+            *level_at = now;
+        }
+        // A commit that is far later than the last one is not coming.
+        (now - *level_at).min(self.commit_period.map_or(SLOWEST_COMMITS, |period| (2 * period).max(SETTLED)))
+    }
+
     /// Where the group is in a partition that has no usable commit.
     fn infer(&mut self, partition: Partition, reset: Option<OffsetReset>, holder: Option<Holder>, now: Instant) -> u64 {
         match reset {
@@ -88,11 +109,12 @@ pub(super) struct Lag {
     histories: BTreeMap<PartitionId, History>,
     /// Summed from the advances of commits, so that records lost to retention do not pass for work done.
     completed: u64,
+    read_at: Option<Instant>,
 }
 
 impl Lag {
     pub fn new(reset: Option<OffsetReset>) -> Self {
-        Self { reset, histories: BTreeMap::new(), completed: 0 }
+        Self { reset, histories: BTreeMap::new(), completed: 0, read_at: None }
     }
 
     pub fn reading(
@@ -103,24 +125,31 @@ impl Lag {
     ) -> Reading {
         self.histories.retain(|id, _| partitions.contains_key(id));
         let holders = members.map(|members| holders(members, partitions)).unwrap_or_default();
-        let mut waiting = 0;
+        let before = self.read_at.replace(now).unwrap_or(now);
+        let (mut waiting, mut uncommitted) = (0, 0.0);
         for (id, &partition) in partitions {
             let history = self.histories.entry(id.clone()).or_default();
+            let completed = self.completed;
             let position = match partition.usable_commit() {
                 Some(commit) => {
                     self.completed += commit.saturating_sub(history.position.unwrap_or(commit));
-                    *history = History::default();
+                    (history.unread, history.skipped_to) = (None, None);
                     commit
                 }
                 None => history.infer(partition, self.reset, holders.get(id).copied(), now),
             };
             history.position = Some(position);
-            waiting += partition.end.saturating_sub(position);
+            let lag = partition.end.saturating_sub(position);
+            let at_work = lag > 0 && members.is_none_or(|members| members.count > 0);
+            waiting += lag;
+            uncommitted +=
+                lag as f64 * history.uncommitted_for(self.completed > completed, at_work, before, now).as_secs_f64();
         }
         Reading {
             waiting,
             arrived: Some(partitions.values().map(|partition| partition.end).sum()),
             completed: Some(self.completed),
+            uncommitted_for: Some(Duration::from_secs_f64(uncommitted / waiting.max(1) as f64)),
             max_consumers: Some(partitions.len() as u32),
             consumers: members.map(|members| members.count),
             needs_consumer: self.needs_consumer(partitions),

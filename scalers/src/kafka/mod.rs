@@ -89,6 +89,7 @@ impl KafkaConfig {
             .set("allow.auto.create.topics", "false")
             .set("client.id", "tidegate")
             .set("enable.metrics.push", "false")
+            .set("reconnect.backoff.ms", "250")
             .set("reconnect.backoff.max.ms", "1000")
             // Drop a connection that hangs, as a reading would, rather than after a minute.
             .set("socket.timeout.ms", "10000")

@@ -1,10 +1,12 @@
 //! Redis and Valkey: a list, or a stream with a consumer group.
 
+mod link;
 mod stream;
 
-use redis::{AsyncConnectionConfig, Client, ErrorKind, IntoConnectionInfo, RedisError, aio::MultiplexedConnection};
+use redis::{Client, ErrorKind, IntoConnectionInfo, RedisError};
 use tokio::time::Instant;
 
+use self::link::Link;
 use crate::{
     InvalidSource, Reading, Secret, address, async_trait,
     error::named,
@@ -31,7 +33,7 @@ pub struct RedisConfig {
 
 impl RedisConfig {
     pub(crate) fn probe(&self) -> Result<impl Probe + use<>, InvalidSource> {
-        Ok(RedisProbe { client: self.client()?, queue: self.queue()?, connection: None })
+        Ok(RedisProbe { client: self.client()?, queue: self.queue()?, link: None })
     }
 
     fn client(&self) -> Result<Client, InvalidSource> {
@@ -77,7 +79,7 @@ enum Queue {
 struct RedisProbe {
     client: Client,
     queue: Queue,
-    connection: Option<MultiplexedConnection>,
+    link: Option<Link>,
 }
 
 #[async_trait]
@@ -87,22 +89,18 @@ impl Probe for RedisProbe {
     }
 
     async fn probe(&mut self, _deadline: Instant) -> Result<Reading, Fault> {
-        let mut connection = match self.connection.take() {
-            Some(connection) => connection,
-            None => {
-                // The reading's own limit applies; the client's half second would fail a busy server.
-                let config = AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
-                self.client.get_multiplexed_async_connection_with_config(&config).await?
-            }
+        let mut link = match self.link.take() {
+            Some(link) => link,
+            None => Link::open(&self.client).await?,
         };
         let reading = match &self.queue {
-            Queue::List(key) => Reading {
-                waiting: redis::cmd("LLEN").arg(key).query_async(&mut connection).await?,
-                ..Reading::default()
-            },
-            Queue::Stream(group) => group.read(&mut connection).await?,
+            Queue::List(key) => {
+                let waiting = redis::cmd("LLEN").arg(key).query_async(&mut link.connection).await?;
+                Reading { waiting, written: link.take_written(), ..Reading::default() }
+            }
+            Queue::Stream(group) => group.read(&mut link.connection).await?,
         };
-        self.connection = Some(connection);
+        self.link = Some(link);
         Ok(reading)
     }
 }

@@ -103,3 +103,17 @@ fn draining_workers_count_toward_max() {
 fn min_is_kept_with_nothing_to_do() {
     assert_eq!(runs(&Rig::new(Policy { min: 2, ..policy(10, "1/s") }, 0).counts(200, &queue(0, 0))), [(2, 200)]);
 }
+
+#[test]
+fn a_broker_restart_makes_no_negative_or_huge_rate() {
+    let mut rig = Rig::new(policy(50, "1/s"), 5);
+    for second in 0..400u64 {
+        // 100 messages every 20 s; the counters go missing at 200 s, and then start again from zero.
+        let sent = second / 20 * 100;
+        let arrived = if second < 200 { Some(1_000_000 + sent) } else { sent.checked_sub(1100) };
+        let reading = Reading { waiting: 100 - second % 20 * 5, in_flight: Some(5), arrived, ..Reading::default() };
+        let decision = if (200..210).contains(&second) { rig.decide(Queue::Unreadable) } else { rig.step(&reading) };
+        assert!(decision.figures.arrival_rate.is_none_or(|rate| (0.0..8.0).contains(&rate)), "{second}: {decision:?}");
+        assert!(second < 100 || (4..=8).contains(&decision.desired), "{second}: {decision:?}");
+    }
+}

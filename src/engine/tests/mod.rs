@@ -1,5 +1,6 @@
 mod asks;
 mod pacing;
+mod properties;
 
 use super::*;
 

@@ -1,0 +1,164 @@
+//! What the queue calls for. The largest ask wins.
+
+use tidegate_scalers::Reading;
+
+use super::{Decision, Engine, Figures, Fleet, Reason, Seconds, deadline::Outlook};
+use crate::units::{Rate, Span};
+
+/// How many times more workers than have been watched may start on a measured throughput, and on a rough one.
+const STEP_WHEN_MEASURED: u32 = 12;
+const STEP_WHEN_ROUGH: u32 = 4;
+
+/// A job that ends sooner than this is not worth waiting for before a stop.
+const SHORT_JOB: Seconds = 3.0;
+/// Workers are kept while each has this share of the latency in work ahead of it.
+const CUSHION: f64 = 0.2;
+
+impl Engine {
+    pub(super) fn figures(&self, reading: &Reading) -> Figures {
+        let (throughput, arrival_rate) =
+            (self.model.throughput.known(), self.model.arrivals.estimate().map(|rate| rate.sure));
+        let per_second = self.model.waiting / self.policy.latency.seconds();
+        Figures {
+            arrival_rate,
+            throughput,
+            max_useful: reading.max_consumers.map(|consumers| consumers.div_ceil(self.policy.concurrency).max(1)),
+            by_backlog: throughput.map(|throughput| workers_for(per_second, throughput)),
+            by_arrivals: arrival_rate.zip(throughput).map(|(rate, throughput)| workers_for(rate, throughput)),
+        }
+    }
+
+    pub(super) fn ask_for_messages(&self, reading: &Reading, fleet: &Fleet, decision: &mut Decision) {
+        let (policy, waiting) = (&self.policy, reading.waiting);
+        if policy.activation > 0 && fleet.active() == 0 && waiting <= policy.activation && !self.oldest_is_due(reading)
+        {
+            decision
+                .reasons
+                .extend((waiting > 0).then_some(Reason::BelowActivation { waiting, activation: policy.activation }));
+            return;
+        }
+        let Figures { arrival_rate, throughput, by_backlog, by_arrivals, .. } = decision.figures;
+        let busy = self.busy_workers(reading);
+        if let (Some(count), Some(throughput)) = (by_backlog, throughput.map(Rate)) {
+            let waiting = self.model.waiting.ceil() as u64;
+            decision.ask(count, Reason::Backlog { waiting, latency: policy.latency, throughput, count });
+            let occupied = busy + waiting as f64 / f64::from(policy.concurrency);
+            decision.lower_to(occupied.ceil() as u32, Reason::FewJobs { waiting });
+        }
+        if let (Some(count), Some(throughput), Some(rate)) = (by_arrivals, throughput.map(Rate), arrival_rate.map(Rate))
+        {
+            decision.ask(count, Reason::Arrivals { rate, throughput, count });
+        }
+        if let Some((rate, throughput)) = self.model.arrivals.estimate().zip(self.model.throughput.working()) {
+            let count = workers_for(rate.likely, throughput).min(fleet.active());
+            let blind = self.model.probe.assumed().is_some();
+            decision.ask(
+                count,
+                if blind {
+                    Reason::Probing { count }
+                } else {
+                    Reason::LikelyArrivals { rate: Rate(rate.likely), count }
+                },
+            );
+        }
+        self.ask_for_deadlines(busy, decision);
+        decision.ask(
+            waiting.min(1) as u32,
+            if throughput.is_some() { Reason::Uncommitted { waiting } } else { Reason::Measuring },
+        );
+        if policy.throughput.is_none() {
+            let step = if throughput.is_some() { STEP_WHEN_MEASURED } else { STEP_WHEN_ROUGH };
+            let count = self.model.watched.saturating_mul(step).max(fleet.active()).max(1);
+            decision.lower_to(count, Reason::Step { count });
+        }
+        if let Some(count) =
+            throughput.and_then(|rate| self.model.plateau.next_step(self.model.readiness.ready(), rate))
+        {
+            decision.lower_to(count.max(fleet.active()), Reason::Step { count });
+        }
+    }
+
+    /// Asks that keep workers and start at most one. No window prolongs them.
+    pub(super) fn ask_to_keep(&self, reading: &Reading, fleet: &Fleet, decision: &mut Decision) {
+        let active = fleet.active();
+        if let Some(jobs @ 1..) = self.model.in_hand {
+            let holders = jobs.div_ceil(self.policy.concurrency.into()).min(active.into()) as u32;
+            // Workers that are merely always fed drain in a moment, so their jobs are no reason to keep them.
+            let job_time = self.model.throughput.known().map(|rate| f64::from(self.policy.concurrency) / rate);
+            let always_fed = reading.waiting > 0 && job_time.is_some_and(|time| time < SHORT_JOB);
+            let holders = if always_fed { holders.min(1) } else { holders };
+            decision.ask(holders, Reason::WorkInHand { jobs });
+            // A late count may still show the jobs of a worker that has finished them and gone.
+            let abandoned = self.last_staffed.is_none_or(|at| self.now - at > 2.0 * reading.staleness.as_secs_f64());
+            decision.ask(u32::from(abandoned), Reason::Abandoned { jobs });
+        }
+        // A busy worker wastes nothing, and a backlog that is drawn down gently leaves none idle when the load falls.
+        let stretch = CUSHION * self.policy.latency.seconds();
+        let fed = match self.model.throughput.known().filter(|_| reading.max_consumers.is_none()) {
+            Some(throughput) => workers_for(self.model.waiting / stretch, throughput),
+            None => {
+                if self.model.saturated {
+                    active
+                } else {
+                    0
+                }
+            }
+        };
+        decision.ask(fed.min(active), Reason::AllBusy);
+        if let Some(why) = &reading.needs_consumer {
+            decision.ask(1, Reason::NeedsConsumer { why: why.clone() });
+        }
+    }
+
+    fn ask_for_deadlines(&self, busy: f64, decision: &mut Decision) {
+        let model = &self.model;
+        let Some(throughput) = model.throughput.cautious() else { return };
+        let need = Outlook {
+            now: self.now,
+            latency: self.policy.latency.seconds(),
+            poll: model.poll,
+            lag: model.flow.lag(),
+            throughput,
+            rough: model.throughput.known().is_none(),
+            concurrency: self.policy.concurrency.into(),
+            busy,
+            trend: model.arrivals.trend(self.now, model.readiness.startup()),
+            backlog: &model.backlog,
+            readiness: &model.readiness,
+        }
+        .need();
+        let reason = match model.throughput.known() {
+            Some(_) => Reason::Deadline {
+                messages: need.messages.ceil() as u64,
+                within: Span::rounded(need.within),
+                count: need.workers,
+            },
+            None => Reason::Measuring,
+        };
+        decision.ask(need.workers, reason);
+    }
+
+    /// Where the broker cannot show work in hand, a ready worker counts as busy.
+    fn busy_workers(&self, reading: &Reading) -> f64 {
+        let ready = f64::from(self.model.readiness.ready());
+        let fresh = self.model.in_hand.filter(|_| reading.staleness.is_zero() && !self.model.saturated);
+        fresh.map_or(ready, |jobs| (jobs as f64 / f64::from(self.policy.concurrency)).min(ready))
+    }
+
+    /// Whether the oldest message would be late if a worker were not started now.
+    fn oldest_is_due(&self, reading: &Reading) -> bool {
+        let model = &self.model;
+        let age = reading.oldest_age.map_or(model.backlog.oldest_age(self.now), |age| age.as_secs_f64());
+        let work = model
+            .throughput
+            .known()
+            .map_or(0.0, |rate| reading.waiting as f64 / rate / f64::from(self.policy.max.max(1)));
+        let lead = model.readiness.startup() + 2.0 * model.poll + work;
+        reading.waiting > 0 && age + lead >= 0.9 * self.policy.latency.seconds()
+    }
+}
+
+/// Rounds up, but not for the dust that floating point leaves on an exact quotient.
+fn workers_for(rate: f64, throughput: f64) -> u32 {
+    (rate / throughput * (1.0 - 1e-9)).ceil() as u32
+}
