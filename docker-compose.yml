@@ -38,6 +38,8 @@ services:
     command: [work]
     # Not `always`, which would start the stopped workers too after a reboot.
     restart: unless-stopped
+    # For Compose's own stops, as when `up` trims the replicas. Tidegate's wait for as long as a job takes.
+    stop_grace_period: 5m
     # Without an init process, a stop signal that comes before Python has set its handler is lost.
     init: true
 

@@ -11,4 +11,5 @@ services:
   worker:
     command: [work]
     restart: unless-stopped
+    stop_grace_period: 5m
     init: true

@@ -46,9 +46,16 @@ pub struct Config {
 #[serde(deny_unknown_fields, default)]
 pub struct DaemonSettings {
     /// The address of the status API.
+    #[serde(deserialize_with = "listen_address")]
     pub listen: SocketAddr,
     /// The folder for what the daemon remembers.
     pub state_dir: Option<PathBuf>,
+}
+
+fn listen_address<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<SocketAddr, D::Error> {
+    let address = String::deserialize(deserializer)?.replace("localhost:", "127.0.0.1:").parse();
+    address
+        .map_err(|_| serde::de::Error::custom("expected an IP address and a port, like 127.0.0.1:9470 or 0.0.0.0:9470"))
 }
 
 impl Default for DaemonSettings {
@@ -83,6 +90,22 @@ impl Config {
     pub fn load_daemon_settings(path: &Path) -> Result<DaemonSettings, ConfigError> {
         with_document(&read_config(path)?, path, &environment, read_daemon_settings)
     }
+
+    /// Reads only the policy of the pool `name`, or of the only pool. Its source and target may be left out.
+    pub fn load_policy(path: &Path, name: Option<&str>) -> Result<(String, Policy), ConfigError> {
+        with_document(&read_config(path)?, path, &environment, |root, around| {
+            let mut pools = read_pools(root, |entry| read_policy(&entry.node, around))?;
+            let names = Vec::from_iter(pools.keys().take(20).cloned()).join(", ");
+            let chosen = match name {
+                Some(name) => pools.remove_entry(name).ok_or_else(|| format!("has no pool `{name}`; it has: {names}")),
+                None => pools
+                    .pop_first()
+                    .filter(|_| pools.is_empty())
+                    .ok_or_else(|| format!("choose a pool with --pool: {names}")),
+            };
+            chosen.map_err(Problem::new)
+        })
+    }
 }
 
 fn environment(name: &str) -> Option<String> {
@@ -93,6 +116,7 @@ fn read_config(path: &Path) -> Result<String, ConfigError> {
     read_bounded(path, LARGEST_CONFIG).map_err(|error| {
         let advice = match error.kind() {
             io::ErrorKind::NotFound => "; name the config with -c FILE or TIDEGATE_CONFIG",
+            io::ErrorKind::IsADirectory => "; Docker mounts an empty folder in place of a file that does not exist",
             io::ErrorKind::InvalidData => "; save it as UTF-8",
             _ => "",
         };
@@ -179,19 +203,24 @@ fn read_pool(pool: &Node, around: Surroundings<'_>) -> Result<PoolConfig, Proble
         let node = pool.entry(key).map(|entry| &entry.node).filter(|node| !node.items().is_empty());
         node.ok_or_else(|| <Problem as serde::de::Error>::missing_field(key))
     };
-    let read_source = |node: &Node| {
+    let mut sources = Vec::new();
+    let mut add_source = |node: &Node| {
         let source: SourceConfig = around.read_typed(node)?;
         source.scaler().map_err(|invalid| at_key(node, invalid.key, invalid.problem))?;
-        Ok(source)
+        if sources.contains(&source) {
+            return Err(Problem::new("this source is listed twice, which would count its messages twice").at(node.line));
+        }
+        sources.push(source);
+        Ok(())
     };
+    required("source")?.items().iter().try_for_each(&mut add_source).map_err(|problem| problem.under("source"))?;
     let read_target = |node: &Node| {
         let target: TargetConfig = around.read_typed(node)?;
         target.validate().map_err(|invalid| at_key(node, invalid.key, invalid.problem))?;
         Ok(target)
     };
-    let sources: Result<_, Problem> = required("source")?.items().iter().map(read_source).collect();
     Ok(PoolConfig {
-        sources: sources.map_err(|problem| problem.under("source"))?,
+        sources,
         target: read_target(required("target")?).map_err(|problem: Problem| problem.under("target"))?,
         policy,
     })

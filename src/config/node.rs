@@ -1,6 +1,6 @@
 //! A config as a tree of text in which every value knows its line.
 
-use std::fmt;
+use std::{collections::HashSet, fmt};
 
 use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use serde_saphyr::Spanned;
@@ -51,6 +51,8 @@ impl Node {
         let options = serde_saphyr::options! {
             // A snippet would print the line, and the line may hold a password.
             with_snippet: false,
+            // Or `password: !x` would be a tag and no password.
+            reject_unsupported_tags: true,
             budget: serde_saphyr::budget! {
                 max_nodes: MOST_NODES,
                 max_events: 2 * MOST_NODES,
@@ -60,7 +62,10 @@ impl Node {
             },
         };
         let root = serde_saphyr::from_str_with_options(text, options).map_err(|error| {
-            let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
+            let mut message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
+            if message.contains("tag") {
+                message = "put quotes around a value that starts with `!`".into();
+            }
             Problem::new(format!("not valid YAML: {message}")).at(error.location().map_or(1, |at| at.line()))
         })?;
         Ok(Self::located(root, text))
@@ -119,9 +124,14 @@ impl Node {
         }
     }
 
+    /// The map without the keys that are read separately, each of which may be there only once.
     pub fn without(&self, unwanted: impl Fn(&Entry) -> bool) -> Result<Self, Problem> {
-        let kept = self.entries()?.iter().filter(|entry| !unwanted(entry)).cloned().collect();
-        Ok(Self { line: self.line, value: Value::Map(kept) })
+        let (dropped, kept): (Vec<&Entry>, Vec<&Entry>) = self.entries()?.iter().partition(|entry| unwanted(entry));
+        let mut names = HashSet::new();
+        if let Some(again) = dropped.iter().find(|entry| !names.insert(entry.key.to_lowercase())) {
+            return Err(Problem::new(format!("`{}` is given twice", again.key.to_lowercase())).at(again.line));
+        }
+        Ok(Self { line: self.line, value: Value::Map(kept.into_iter().cloned().collect()) })
     }
 }
 

@@ -72,18 +72,13 @@ impl fmt::Display for Problem {
         match &self.cause {
             Cause::Other(message) => f.write_str(message),
             Cause::Unknown { what, written, valid } => {
-                // `password:hunter2`, typed without its space, is one key.
-                let (written, glued) =
-                    written.split_once([':', '=']).map_or((&**written, false), |(key, _)| (key, true));
-                write!(f, "unknown {what} `{written}")?;
-                if glued {
-                    return write!(f, "…`; write `{written}: value`, with a colon and a space");
-                }
                 let likeness = |name: &str| strsim::jaro_winkler(&written.to_lowercase(), name);
-                match valid.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
-                    Some(nearest) => write!(f, "`; did you mean `{nearest}`? (valid: {})", valid.join(", ")),
-                    None => f.write_str("`"),
+                let nearest = valid.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+                write!(f, "unknown {what} `{written}`")?;
+                if let Some(nearest) = nearest.filter(|nearest| likeness(nearest) >= 0.7) {
+                    write!(f, "; did you mean `{nearest}`?")?;
                 }
+                write!(f, " (valid: {})", valid.join(", "))
             }
         }
     }

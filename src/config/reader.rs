@@ -65,6 +65,9 @@ impl<'a> Reader<'a> {
         if !self.from_file {
             return Ok(text);
         }
+        if text.contains("://") {
+            return Err(Problem::new("expected the path of a file that holds the value"));
+        }
         let secret = read_bounded(&self.around.folder.join(&text), LARGEST_SECRET)
             .map_err(|error| Problem::new(format!("cannot read {text}: {error}")))?;
         Ok(secret.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).to_owned())
@@ -95,7 +98,7 @@ impl<'de> de::Deserializer<'de> for Reader<'_> {
         deserialize_bool => visit_bool, "true or false";
         deserialize_u8 => visit_u8, "a whole number from 0 to 255";
         deserialize_u16 => visit_u16, "a whole number from 0 to 65535";
-        deserialize_u32 => visit_u32, "a whole number, 0 or more";
+        deserialize_u32 => visit_u32, "a whole number from 0 to 4294967295";
         deserialize_u64 => visit_u64, "a whole number, 0 or more";
         deserialize_i64 => visit_i64, "a whole number";
         deserialize_f64 => visit_f64, "a number";
@@ -183,6 +186,13 @@ impl<'de> de::MapAccess<'de> for Entries<'_> {
         let secret = entry.key.strip_suffix("_file").filter(|key| SECRET_KEYS.iter().any(|end| key.ends_with(end)));
         // In a free map only dotted keys, which are Kafka's: a worker's own `db_password_file` is its business.
         let secret = secret.and_then(|key| field(key).or((self.fields.is_none() && key.contains('.')).then_some(key)));
+        let known = secret.is_some() || self.fields.is_none() || field(&entry.key).is_some();
+        // `password:x` without its space is one key, and so is what follows a comma in a password. Neither is shown.
+        if !known && (matches!(entry.node.value, Value::Null) || entry.key.contains([':', '=', ' '])) {
+            let advice =
+                "expected `key: value`, with a colon and a space; inside { }, quote a value that holds a comma";
+            return Err(Problem::new(advice).at(entry.line));
+        }
         self.current = Some((entry, secret.is_some()));
         let key = secret.or_else(|| field(&entry.key)).unwrap_or(&entry.key);
         seed.deserialize(key.into_deserializer()).map(Some).map_err(|problem: Problem| problem.at(entry.line))

@@ -62,6 +62,12 @@ fn each_mistake_is_named_with_its_line() {
         ("max: 20", "max: -1", "t.yaml:7: pools.emails.max: expected a whole number"),
         ("max: 20", "min: 0", "t.yaml:3: pools.emails: `max` is required"),
         ("max: 20", "max: 20\n    max: 3", "t.yaml:8: not valid YAML"),
+        ("max: 20", "max: 20\n    Source: x", "t.yaml:8: pools.emails: `source` is given twice"),
+        (
+            "source: {",
+            "source: [&s { type: http, url: 'http://h', pointer: /n }, *s] #",
+            "t.yaml:3: pools.emails.source: this source is listed twice",
+        ),
         ("emails", "e mails", "t.yaml:2: pools.e mails: a pool's name"),
     ] {
         let error = changed(from, to).unwrap_err();
@@ -110,6 +116,10 @@ fn errors_do_not_repeat_secrets() {
         "redis://u:hunter2@h",
         "{ type: http, password:hunter2 }",
         "{ url: 'hunter2' x }",
+        "{ type: http, password hunter2 }",
+        "{ type: http, url: x,hunter2 }",
+        "{ type: http, url: !hunter2 }",
+        "{ type: http, url_file: 'http://:hunter2@h' }",
         "{ type: http, url: '${hunter2', pointer: /n }",
     ] {
         let error = changed(source, wrong).unwrap_err();

@@ -54,7 +54,7 @@ impl Project {
 
     /// A service that consumes `queue`. It is on the host's network, where the brokers are.
     pub async fn worker_service(queue: &Queue, options: &Worker) -> Value {
-        json!({"image": worker_image().await, "network_mode": "host", "environment": queue.worker_env(options)})
+        json!({"image": worker_image().await, "network_mode": "host", "stop_grace_period": "10s", "environment": queue.worker_env(options)})
     }
 
     /// A service on the project's own network that prints `hello from HOSTNAME` and waits for SIGTERM.

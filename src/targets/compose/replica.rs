@@ -30,6 +30,11 @@ impl Template {
                 "`{service}` has `restart: always`, so its stopped containers all start when Docker does; use `unless-stopped`"
             ));
         }
+        if self.0.config.stop_timeout.is_none() {
+            warnings.push(format!(
+                "`{service}` has no `stop_grace_period`, so Compose's own `up`, `stop` and `down` kill a job after 10 s; set it above your longest job"
+            ));
+        }
         Findings {
             only_one: self.bar_to_replicas().map(|bar| format!("the service `{service}` cannot have replicas: {bar}")),
             start_one_at_a_time: self.host_ports().next().is_some(),

@@ -60,7 +60,19 @@ impl DockerConfig {
             "cpus",
             "must be at least 0.01",
         )?;
-        let well_formed = |volume: &String| volume.contains(":/") && !volume.starts_with(['.', '~']);
+        InvalidSetting::unless(self.memory.is_none_or(|memory| memory.0 >= 6 << 20), "memory", "must be at least 6m")?;
+        // The engine's error would quote the whole line, with any password in it.
+        let one_line = matches!(self.command.as_deref(), Some([line]) if line.contains(' '));
+        InvalidSetting::unless(
+            !one_line,
+            "command",
+            "must be a list with one item for each argument, as in [python, worker.py]",
+        )?;
+        let well_formed = |volume: &String| {
+            volume
+                .split_once(":/")
+                .is_some_and(|(from, _)| from.starts_with('/') || !from.contains(['/', '~']) && !from.starts_with('.'))
+        };
         let problem = "write each as NAME:/path or /host/path:/path; the engine needs absolute paths";
         InvalidSetting::unless(self.volumes.iter().all(well_formed), "volumes", problem)
     }

@@ -7,7 +7,10 @@ use std::{
 };
 
 use nix::{
-    sys::signal::{Signal, kill, killpg},
+    sys::{
+        signal::{Signal, kill, killpg},
+        wait::{WaitPidFlag, waitpid},
+    },
     unistd::Pid,
 };
 use tokio::{process::Command, sync::oneshot, task::JoinHandle};
@@ -15,7 +18,7 @@ use tokio::{process::Command, sync::oneshot, task::JoinHandle};
 use crate::targets::containers::SHORTEST_LIFE;
 
 /// Signals the worker when its input closes, which happens however the daemon ends, `kill -9` included.
-const WATCHDOG: &str = r#"read -r _; kill -TERM "$0""#;
+const WATCHDOG: &str = r#"read -r _; kill -TERM "$0"; while kill -0 "$0"; do sleep 1; done; kill -TERM "-$0""#;
 
 pub struct Child {
     pub pid: u32,
@@ -50,14 +53,20 @@ impl Child {
                 let _input = watchdog.stdin.take();
                 let _ = watchdog.kill().await;
             }
-            match exit {
-                Some(exit) if exit.success() && started.elapsed() >= SHORTEST_LIFE => None,
-                Some(exit) => Some(format!("a worker process ended by itself ({exit})")),
-                None => {
-                    drain(process, Pid::from_raw(pid as i32), kill_after).await;
-                    None
-                }
+            let group = Pid::from_raw(pid as i32);
+            if exit.is_none() {
+                // Signalling fails only if the process has ended already.
+                let _ = kill(group, Signal::SIGTERM);
             }
+            if tokio::time::timeout(kill_after.unwrap_or(Duration::MAX), whole_group_ends(&mut process, group))
+                .await
+                .is_err()
+            {
+                let _ = killpg(group, Signal::SIGKILL);
+                let _ = process.wait().await;
+            }
+            let died = exit.filter(|exit| !exit.success() || started.elapsed() < SHORTEST_LIFE);
+            died.map(|exit| format!("a worker process ended by itself ({exit})"))
         });
         Ok(Self { pid, started, keep_running: Some(keep_running), end })
     }
@@ -71,13 +80,15 @@ impl Child {
     }
 }
 
-/// Signalling fails only if the process has ended already.
-async fn drain(mut process: tokio::process::Child, pid: Pid, kill_after: Option<Duration>) {
-    let _ = kill(pid, Signal::SIGTERM);
-    if let Some(limit) = kill_after
-        && tokio::time::timeout(limit, process.wait()).await.is_err()
-    {
-        let _ = killpg(pid, Signal::SIGKILL);
+/// A shell that wraps the worker dies of the signal without passing it on, so what it leaves behind gets it next.
+async fn whole_group_ends(leader: &mut tokio::process::Child, group: Pid) {
+    let _ = leader.wait().await;
+    let mut signal = Some(Signal::SIGTERM);
+    while killpg(group, signal.take()).is_ok() {
+        // Where the daemon is a container's first process, orphans are its to collect.
+        while waitpid(Pid::from_raw(-group.as_raw()), Some(WaitPidFlag::WNOHANG))
+            .is_ok_and(|status| status.pid().is_some())
+        {}
+        tokio::time::sleep(Duration::from_millis(100)).await;
     }
-    let _ = process.wait().await;
 }
