@@ -7,6 +7,7 @@
 #![cfg_attr(not(feature = "default"), allow(dead_code))]
 
 mod address;
+mod consumer;
 mod error;
 #[cfg(any(feature = "http", feature = "rabbitmq"))]
 mod json_api;
@@ -18,6 +19,7 @@ mod secret;
 use std::time::Duration;
 
 pub use async_trait::async_trait;
+pub use consumer::{Activity, Consumer};
 pub use error::{InvalidSource, ReadError};
 pub use probe::READ_TIMEOUT;
 pub use reading::Reading;
@@ -28,6 +30,12 @@ pub use secret::Secret;
 pub trait Scaler: Send {
     /// Takes one reading, within a bounded time. It connects, or reconnects, when it needs to.
     async fn read(&mut self) -> Result<Reading, ReadError>;
+
+    /// Which consumers are busy, as far as the broker shows. It is asked only around stops, and takes a bounded time.
+    /// It is a hint: on any failure the list is empty.
+    async fn consumers(&mut self) -> Vec<Consumer> {
+        Vec::new()
+    }
 
     /// The time between readings that suits this broker, unless the user sets `poll`.
     fn default_poll(&self) -> Duration {

@@ -48,12 +48,14 @@ pub struct Arrivals {
     onsets: VecDeque<(Seconds, f64)>,
     silent: bool,
     estimate: Option<Estimate>,
+    /// The likely rate before an outage, which keeps workers until a new history has grown.
+    carried: f64,
 }
 
 impl Arrivals {
     pub fn new(latency: Seconds) -> Self {
         let (totals, onsets) = Default::default();
-        Self { latency, memory: 0.0, totals, changed: None, onsets, silent: true, estimate: None }
+        Self { latency, memory: 0.0, totals, changed: None, onsets, silent: true, estimate: None, carried: 0.0 }
     }
 
     pub fn estimate(&self) -> Option<Estimate> {
@@ -64,7 +66,8 @@ impl Arrivals {
 
     /// Starts afresh, after a time in which nothing was seen.
     pub fn forget(&mut self) {
-        *self = Self::new(self.latency);
+        let carried = self.estimate.map_or(self.carried, |estimate| estimate.likely);
+        *self = Self { carried, ..Self::new(self.latency) };
     }
 
     /// Takes what came before `at` to be another rate, that says nothing of this one.
@@ -92,6 +95,12 @@ impl Arrivals {
             self.totals.pop_front();
         }
         self.estimate = self.beat(now).map(|rate| Estimate { sure: rate, likely: rate }).or_else(|| self.level(now));
+        if now - self.totals[0].0 >= self.memory {
+            self.carried = 0.0;
+        }
+        if let Some(estimate) = &mut self.estimate {
+            estimate.likely = estimate.likely.max(self.carried);
+        }
     }
 
     /// The rate just now and how fast it is rising, which is zero unless it has risen twice running.
