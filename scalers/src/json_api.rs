@@ -8,7 +8,7 @@ use crate::{READ_TIMEOUT, address, probe::Fault};
 
 const MIB: usize = 1 << 20;
 
-/// One URL that answers with JSON.
+/// A URL that answers with JSON, or under which others do.
 pub(crate) struct JsonApi {
     url: Url,
     login: Option<(String, String)>,
@@ -34,8 +34,26 @@ impl JsonApi {
 
     /// The document, or `None` if the server says that there is none.
     pub async fn get<T: DeserializeOwned>(&self) -> Result<Option<T>, Fault> {
+        self.fetch(self.url.clone()).await
+    }
+
+    /// The same for a document under the URL. The parts of `path` and `query` stay text.
+    pub async fn get_under<T: DeserializeOwned>(
+        &self,
+        path: &[&str],
+        query: &[(&str, &str)],
+    ) -> Result<Option<T>, Fault> {
+        let mut url = self.url.clone();
+        if let Ok(mut segments) = url.path_segments_mut() {
+            segments.extend(path);
+        }
+        url.query_pairs_mut().extend_pairs(query);
+        self.fetch(url).await
+    }
+
+    async fn fetch<T: DeserializeOwned>(&self, url: Url) -> Result<Option<T>, Fault> {
         let client = self.client.get_or_try_init(async || self.new_client()).await.map_err(transport)?;
-        let mut request = client.get(self.url.clone()).header("accept", "application/json");
+        let mut request = client.get(url).header("accept", "application/json");
         if let Some((username, password)) = &self.login {
             request = request.basic_auth(username, Some(password));
         }

@@ -2,9 +2,9 @@
 
 use std::{error::Error, fmt, iter, time::Duration};
 
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, timeout, timeout_at};
 
-use crate::{ReadError, Reading, Scaler, async_trait};
+use crate::{Consumer, ReadError, Reading, Scaler, async_trait};
 
 /// The longest that a built-in scaler takes over one reading, connecting included.
 pub const READ_TIMEOUT: Duration = Duration::from_secs(5);
@@ -18,6 +18,11 @@ pub(crate) trait Probe: Send {
     /// Takes one reading. The future is dropped at `deadline`, so take a connection out of `self`
     /// and put it back on success: one that failed or hung is then never used again.
     async fn probe(&mut self, deadline: Instant) -> Result<Reading, Fault>;
+
+    /// What the broker shows of its consumers. This future too is dropped when it takes too long.
+    async fn consumers(&mut self) -> Result<Vec<Consumer>, Fault> {
+        Ok(Vec::new())
+    }
 }
 
 /// Why a probe failed, and what the operator can do about it.
@@ -100,5 +105,13 @@ impl<P: Probe> Scaler for Bounded<P> {
         let outcome = timeout_at(deadline, attempts).await.unwrap_or_else(|_| Err(Fault::timed_out()));
         self.was_connected = outcome.is_ok();
         outcome.map_err(|fault| ReadError::new(format!("cannot read {}: {fault}", self.probe.place())))
+    }
+
+    async fn consumers(&mut self) -> Vec<Consumer> {
+        let outcome = timeout(READ_TIMEOUT, self.probe.consumers()).await.unwrap_or_else(|_| Err(Fault::timed_out()));
+        outcome.unwrap_or_else(|fault| {
+            tracing::debug!("cannot list the consumers of {}: {fault}", self.probe.place());
+            Vec::new()
+        })
     }
 }

@@ -10,10 +10,10 @@ use tokio::{
 use url::Url;
 
 use super::{
-    Selection,
+    Selection, channels,
     details::{COLUMNS, Details},
 };
-use crate::{READ_TIMEOUT, json_api::JsonApi, probe::Fault};
+use crate::{Consumer, READ_TIMEOUT, json_api::JsonApi, probe::Fault};
 
 /// RabbitMQ's default `collect_statistics_interval`.
 pub(super) const STATISTICS_INTERVAL: Duration = Duration::from_secs(5);
@@ -36,6 +36,7 @@ struct Answer {
 
 pub(super) struct Management {
     api: Arc<JsonApi>,
+    vhost: String,
     selection: Selection,
     /// The request under way, and when it began. It ends by itself within [`READ_TIMEOUT`].
     request: Option<(JoinHandle<Answer>, Instant)>,
@@ -46,19 +47,19 @@ impl Management {
     pub fn new(mut url: Url, broker: &AMQPUri, selection: Selection) -> Self {
         let names_api = url.path().trim_end_matches('/').ends_with("/api");
         if let Ok(mut path) = url.path_segments_mut() {
-            path.pop_if_empty().extend((!names_api).then_some("api")).extend(["queues", &broker.vhost]);
-            if let Selection::One(queue) = &selection {
-                path.push(queue);
-            }
+            path.pop_if_empty().extend((!names_api).then_some("api"));
         }
-        url.query_pairs_mut().append_pair("columns", COLUMNS);
         let login = &broker.authority.userinfo;
         let api = JsonApi::new(url, REPLY_LIMIT_MIB).or_login(&login.username, &login.password);
-        Self { api: Arc::new(api), selection, request: None, answer: None }
+        Self { api: Arc::new(api), vhost: broker.vhost.clone(), selection, request: None, answer: None }
     }
 
     pub fn place(&self) -> String {
         format!("the management API at {}", self.api.host_and_port())
+    }
+
+    pub async fn consumers(&self) -> Result<Vec<Consumer>, Fault> {
+        channels::consumers(&self.api, &self.vhost, &self.selection).await
     }
 
     /// The latest answer. It waits only when it has none that is recent, as on the first reading:
@@ -66,7 +67,8 @@ impl Management {
     pub async fn listing(&mut self, needed_by: Option<Instant>) -> Result<Listing, Fault> {
         self.collect(None).await;
         if self.request.is_none() && self.answer.as_ref().is_none_or(|answer| answer.received.elapsed() >= REFRESH) {
-            self.request = Some((tokio::spawn(ask(self.api.clone(), self.selection.clone())), Instant::now()));
+            let request = tokio::spawn(ask(self.api.clone(), self.vhost.clone(), self.selection.clone()));
+            self.request = Some((request, Instant::now()));
         }
         let worth_waiting =
             self.answer.as_ref().is_none_or(|answer| answer.was_prompt && answer.received.elapsed() > AGING);
@@ -91,17 +93,20 @@ impl Management {
     }
 }
 
-async fn ask(api: Arc<JsonApi>, selection: Selection) -> Answer {
+async fn ask(api: Arc<JsonApi>, vhost: String, selection: Selection) -> Answer {
     let began = Instant::now();
-    let listing = fetch(&api, &selection).await;
+    let listing = fetch(&api, &vhost, &selection).await;
     let listing = listing.map(|queues| Arc::new(queues.into_iter().map(|queue| (queue.name.clone(), queue)).collect()));
     Answer { listing, received: Instant::now(), was_prompt: began.elapsed() < PATIENCE }
 }
 
-async fn fetch(api: &JsonApi, selection: &Selection) -> Result<Vec<Details>, Fault> {
-    let Selection::Matching(pattern) = selection else { return Ok(Vec::from_iter(api.get().await?)) };
+async fn fetch(api: &JsonApi, vhost: &str, selection: &Selection) -> Result<Vec<Details>, Fault> {
+    let query = [("columns", COLUMNS)];
+    if let Selection::One(queue) = selection {
+        return Ok(Vec::from_iter(api.get_under(&["queues", vhost, queue], &query).await?));
+    }
     let missing = || Fault::new("it does not know the virtual host", "Check `vhost` and `management_url`");
-    let mut queues: Vec<Details> = api.get().await?.ok_or_else(missing)?;
-    queues.retain(|queue| pattern.is_match(&queue.name));
+    let mut queues: Vec<Details> = api.get_under(&["queues", vhost], &query).await?.ok_or_else(missing)?;
+    queues.retain(|queue| selection.includes(&queue.name));
     Ok(queues)
 }

@@ -1,6 +1,7 @@
 //! RabbitMQ: ready messages over AMQP, and everything else from the management API.
 
 mod amqp;
+mod channels;
 mod details;
 mod management;
 mod queues;
@@ -37,6 +38,15 @@ pub struct RabbitmqConfig {
 enum Selection {
     One(String),
     Matching(Regex),
+}
+
+impl Selection {
+    fn includes(&self, queue: &str) -> bool {
+        match self {
+            Self::One(name) => name == queue,
+            Self::Matching(pattern) => pattern.is_match(queue),
+        }
+    }
 }
 
 impl RabbitmqConfig {

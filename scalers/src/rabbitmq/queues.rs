@@ -10,7 +10,7 @@ use super::{
     management::{Listing, Management, STATISTICS_INTERVAL},
 };
 use crate::{
-    READ_TIMEOUT, Reading, async_trait,
+    Consumer, READ_TIMEOUT, Reading, async_trait,
     probe::{Fault, Probe},
 };
 
@@ -50,11 +50,7 @@ impl Queues {
     fn needs_consumer(&mut self, existing: &[String]) -> Option<String> {
         if existing.is_empty() {
             self.vanished |= self.existed;
-            let subject = match &self.selection {
-                Selection::One(name) => format!("the queue {name:?} does not exist"),
-                Selection::Matching(pattern) => format!("no queue matches {:?}", pattern.as_str()),
-            };
-            return Some(format!("{subject}, so messages are dropped until a worker declares it"));
+            return Some(format!("{}, so messages are dropped until a worker declares it", self.absence()));
         }
         self.existed = true;
         existing.iter().find_map(|name| {
@@ -64,6 +60,13 @@ impl Queues {
             };
             why.map(|why| format!("the queue {name:?} {why}"))
         })
+    }
+
+    fn absence(&self) -> String {
+        match &self.selection {
+            Selection::One(name) => format!("the queue {name:?} does not exist"),
+            Selection::Matching(pattern) => format!("no queue matches {:?}", pattern.as_str()),
+        }
     }
 
     fn settings(&self, name: &str) -> Option<&Details> {
@@ -139,8 +142,19 @@ impl Probe for Queues {
             staleness: STATISTICS_INTERVAL,
             ..Reading::default()
         };
+        if existing.is_empty() {
+            reading.warnings.push(format!(
+                "{} in the virtual host {:?}; check the name and `vhost`, unless a worker has yet to declare it",
+                self.absence(),
+                self.uri.vhost
+            ));
+        }
         self.add_statistics(&mut reading, &existing, &listing);
         Ok(reading)
+    }
+
+    async fn consumers(&mut self) -> Result<Vec<Consumer>, Fault> {
+        self.management.consumers().await
     }
 }
 

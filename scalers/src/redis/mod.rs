@@ -1,14 +1,16 @@
 //! Redis and Valkey: a list, or a stream with a consumer group.
 
+mod clients;
 mod link;
+mod members;
 mod stream;
 
 use redis::{Client, ErrorKind, IntoConnectionInfo, RedisError};
 use tokio::time::Instant;
 
-use self::link::Link;
+use self::{clients::Clients, link::Link};
 use crate::{
-    InvalidSource, Reading, Secret, address, async_trait,
+    Consumer, InvalidSource, Reading, Secret, address, async_trait,
     error::named,
     probe::{Fault, Probe},
 };
@@ -33,7 +35,7 @@ pub struct RedisConfig {
 
 impl RedisConfig {
     pub(crate) fn probe(&self) -> Result<impl Probe + use<>, InvalidSource> {
-        Ok(RedisProbe { client: self.client()?, queue: self.queue()?, link: None })
+        Ok(RedisProbe { client: self.client()?, queue: self.queue()?, link: None, clients: Clients::default() })
     }
 
     fn client(&self) -> Result<Client, InvalidSource> {
@@ -80,6 +82,16 @@ struct RedisProbe {
     client: Client,
     queue: Queue,
     link: Option<Link>,
+    clients: Clients,
+}
+
+impl RedisProbe {
+    async fn take_link(&mut self) -> Result<Link, RedisError> {
+        match self.link.take() {
+            Some(link) => Ok(link),
+            None => Link::open(&self.client).await,
+        }
+    }
 }
 
 #[async_trait]
@@ -89,10 +101,7 @@ impl Probe for RedisProbe {
     }
 
     async fn probe(&mut self, _deadline: Instant) -> Result<Reading, Fault> {
-        let mut link = match self.link.take() {
-            Some(link) => link,
-            None => Link::open(&self.client).await?,
-        };
+        let mut link = self.take_link().await?;
         let reading = match &self.queue {
             Queue::List(key) => {
                 let waiting = redis::cmd("LLEN").arg(key).query_async(&mut link.connection).await?;
@@ -102,6 +111,18 @@ impl Probe for RedisProbe {
         };
         self.link = Some(link);
         Ok(reading)
+    }
+
+    async fn consumers(&mut self) -> Result<Vec<Consumer>, Fault> {
+        let mut link = self.take_link().await?;
+        let (mut consumers, waits) = match &self.queue {
+            Queue::List(_) => (Vec::new(), clients::LIST_WAITS),
+            Queue::Stream(group) => (members::of(group, &mut link.connection).await?, clients::STREAM_WAITS),
+        };
+        let database = self.client.get_connection_info().redis_settings().db();
+        consumers.extend(self.clients.blocked(&mut link.connection, database, waits).await?);
+        self.link = Some(link);
+        Ok(consumers)
     }
 }
 

@@ -46,7 +46,11 @@ impl Group {
                 "the group {:?} does not exist on the stream {:?} yet, and may skip what is added before a worker creates it",
                 self.name, self.stream
             );
-            return Ok(Reading { needs_consumer: Some(why), ..Reading::default() });
+            let warning = format!(
+                "there is no stream {:?} with a group {:?}; check `stream`, `group` and the database number, unless a worker has yet to create it",
+                self.stream, self.name
+            );
+            return Ok(Reading { needs_consumer: Some(why), warnings: vec![warning], ..Reading::default() });
         };
         let stream: StreamInfo = cmd("XINFO").arg("STREAM").arg(&self.stream).query_async(connection).await?;
         let backlog = self.backlog(connection, &stream, &group).await?;
@@ -76,7 +80,7 @@ impl Group {
         })
     }
 
-    async fn info(&self, connection: &mut MultiplexedConnection) -> RedisResult<Option<StreamInfoGroup>> {
+    pub async fn info(&self, connection: &mut MultiplexedConnection) -> RedisResult<Option<StreamInfoGroup>> {
         match cmd("XINFO").arg("GROUPS").arg(&self.stream).query_async(connection).await {
             Ok(StreamInfoGroupsReply { groups }) => Ok(groups.into_iter().find(|group| group.name == self.name)),
             Err(error) if error.detail() == Some("no such key") => Ok(None),
@@ -189,16 +193,21 @@ impl FromRedisValue for Entry {
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-struct EntryId {
+pub(super) struct EntryId {
     millis: u64,
     sequence: u64,
 }
 
 impl EntryId {
-    fn parse(text: &str) -> Result<Self, ParsingError> {
+    pub fn parse(text: &str) -> Result<Self, ParsingError> {
         let parts = text.split_once('-');
         let id = parts.and_then(|(millis, sequence)| Some((millis.parse().ok()?, sequence.parse().ok()?)));
         id.map(|(millis, sequence)| Self { millis, sequence }).ok_or_else(|| "not a stream entry id".into())
+    }
+
+    /// A number that differs between ids, short of a million entries in one millisecond.
+    pub fn fingerprint(self) -> u64 {
+        self.millis.rotate_left(20) ^ self.sequence
     }
 
     fn next(self) -> Self {

@@ -1,3 +1,5 @@
+use std::time::{Duration, Instant};
+
 use rdkafka::{
     ClientConfig, Offset, TopicPartitionList,
     admin::{AdminClient, AdminOptions},
@@ -118,6 +120,29 @@ async fn topics_are_summed_and_a_missing_one_is_named_but_not_created() {
 
     let consumer: BaseConsumer = client_config(&one).create().unwrap();
     assert!(consumer.fetch_metadata(None, PATIENCE).unwrap().topics().iter().all(|topic| topic.name() != missing));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn work_goes_uncommitted_only_while_a_member_is_behind() {
+    let queue = Queue::kafka(1).await;
+    fill(&queue, 3).await;
+    let mut reader = reader(&queue, Some("earliest"));
+    reader.read().await;
+    let before_joining = Instant::now();
+    assert_eq!(reader.read().await.uncommitted_for, Some(Duration::ZERO));
+
+    let member: rdkafka::consumer::StreamConsumer =
+        client_config(&queue).set("auto.offset.reset", "earliest").create().unwrap();
+    member.subscribe(&[queue.name()]).unwrap();
+    tokio::time::timeout(PATIENCE, member.recv()).await.unwrap().unwrap();
+    let reading =
+        reader.until("uncommitted work", |reading| reading.uncommitted_for > Some(Duration::from_secs(1))).await;
+    assert!(reading.uncommitted_for <= Some(before_joining.elapsed()), "{reading:?}");
+    assert_eq!(reader.0.consumers().await, [], "an assignment does not mean busy");
+
+    member.commit(&first_partition(&queue, 3), CommitMode::Sync).unwrap();
+    let reading = reader.read().await;
+    assert_eq!((reading.waiting, reading.uncommitted_for), (0, Some(Duration::ZERO)));
 }
 
 /// The test broker has no ACLs, so librdkafka's own broker plays the refusal.

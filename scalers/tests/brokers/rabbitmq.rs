@@ -1,24 +1,30 @@
 use lapin::{
-    Channel, Connection,
+    Channel, Connection, ConnectionProperties,
     options::QueueDeclareOptions,
     types::{AMQPValue, FieldTable},
 };
 use reqwest::Method;
 use serde_json::{Value, json};
 use testkit::{Broker, Proxy, Queue, eventually, servers, unique};
+use tidegate_scalers::{Activity, Consumer};
 
 use crate::support::{Reader, SECRET, assert_mentions, fill, with};
 
 /// A worker's connection, for queues that the test kit does not declare.
 struct Client {
     channel: Channel,
-    _connection: Connection,
+    connection: Connection,
 }
 
 impl Client {
     async fn new() -> Self {
-        let connection = Connection::connect(&servers::rabbitmq_url(), Default::default()).await.unwrap();
-        Self { channel: connection.create_channel().await.unwrap(), _connection: connection }
+        Self::named("test").await
+    }
+
+    async fn named(name: &str) -> Self {
+        let properties = ConnectionProperties::default().with_connection_name(name.into());
+        let connection = Connection::connect(&servers::rabbitmq_url(), properties).await.unwrap();
+        Self { channel: connection.create_channel().await.unwrap(), connection }
     }
 
     async fn declare(&self, name: &str, options: QueueDeclareOptions, argument: Option<(&str, AMQPValue)>) {
@@ -27,6 +33,14 @@ impl Client {
             arguments.insert(key.into(), value);
         }
         self.channel.queue_declare(name.into(), options, arguments).await.unwrap();
+    }
+
+    async fn consume(&self, queue: &Queue, tag: &str) -> lapin::Consumer {
+        self.channel.basic_qos(1, Default::default()).await.unwrap();
+        self.channel
+            .basic_consume(queue.name().into(), tag.into(), Default::default(), Default::default())
+            .await
+            .unwrap()
     }
 
     async fn delete(&self, name: &str) {
@@ -109,10 +123,14 @@ async fn a_missing_queue_needs_a_consumer_until_a_worker_declares_it() {
     let (client, name) = (Client::new().await, unique("jobs/é #?%2F"));
     let mut reader = Reader::new(source(json!({"queue": name})));
     for _ in 0..2 {
-        assert_mentions(&reader.read().await.needs_consumer.unwrap(), "does not exist");
+        let reading = reader.read().await;
+        assert_mentions(&reading.needs_consumer.unwrap(), "does not exist");
+        assert_mentions(&reading.warnings.concat(), &format!("{name:?} does not exist in the virtual host"));
     }
     client.declare(&name, durable(), None).await;
-    reader.settles(|reading| (reading.in_flight, reading.needs_consumer), (Some(0), None)).await;
+    reader
+        .settles(|reading| (reading.in_flight, reading.needs_consumer, reading.warnings), (Some(0), None, vec![]))
+        .await;
     client.delete(&name).await;
 }
 
@@ -196,5 +214,54 @@ async fn a_monitoring_user_who_may_only_read_suffices() {
     fill(&queue, 2).await;
     let mut reader = Reader::new(with(queue.source(), json!({"username": user, "password": password})));
     reader.settles(|reading| (reading.waiting, reading.in_flight), (2, Some(0))).await;
+    let _held = queue.take(1).await;
+    reader.consumers_until("another user's channel", |all| all[0].activity == Activity::Holding).await;
     manage(Method::DELETE, format!("users/{user}"), json!({})).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_pattern_that_matches_nothing_brings_a_warning() {
+    let reading = Reader::new(source(json!({"queue_pattern": unique("typo")}))).read().await;
+    assert_mentions(&reading.warnings.concat(), "no queue matches");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_channel_holds_its_unacknowledged_messages_and_counts_what_it_takes() {
+    let (queue, other) = (Queue::new(Broker::RabbitMq).await, Queue::new(Broker::RabbitMq).await);
+    let (worker, stranger) = (Client::named("host-a").await, Client::named("host-b").await);
+    let _subscriptions = (worker.consume(&queue, "tag-a").await, stranger.consume(&other, "tag-b").await);
+    let mut reader = Reader::new(queue.source());
+    let mut shows = async |activity, takes| {
+        let expected = |all: &[Consumer]| matches!(all, [only] if (only.activity, only.takes, only.name.as_deref()) == (activity, takes, Some("host-a tag-a")));
+        reader.consumers_until(&format!("{activity:?} after {takes:?}"), expected).await.remove(0)
+    };
+    fill(&queue, 2).await;
+    assert!(shows(Activity::Holding, Some(1)).await.address.is_some());
+    worker.channel.basic_ack(1, Default::default()).await.unwrap();
+    shows(Activity::Holding, Some(2)).await;
+    worker.channel.basic_ack(2, Default::default()).await.unwrap();
+    shows(Activity::Empty, Some(2)).await;
+    assert_eq!(Reader::new(without_management(queue.source())).0.consumers().await, []);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_channels_of_matching_queues_are_found_beyond_the_first_page() {
+    let (client, classic) = (Client::new().await, Queue::new(Broker::RabbitMq).await);
+    let quorum = client.queue(durable(), of_type("quorum")).await;
+    let mut subscriptions = Vec::new();
+    for _ in 0..510 {
+        let channel = client.connection.create_channel().await.unwrap();
+        let consumer = channel.basic_consume(classic.name().into(), "".into(), Default::default(), Default::default());
+        subscriptions.push((consumer.await.unwrap(), channel));
+    }
+    fill(&quorum, 1).await;
+    let _held = quorum.take(1).await;
+
+    let mut reader = Reader::new(source(json!({"queue_pattern": format!("^({}|{})$", classic.name(), quorum.name())})));
+    let count = |all: &[Consumer], activity| all.iter().filter(|consumer| consumer.activity == activity).count();
+    reader
+        .consumers_until("every channel", |all| {
+            (count(all, Activity::Empty), count(all, Activity::Holding)) == (510, 1)
+        })
+        .await;
 }

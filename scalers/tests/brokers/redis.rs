@@ -1,8 +1,13 @@
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::{
+    io::Write,
+    net::TcpStream,
+    time::{Duration, SystemTime, UNIX_EPOCH},
+};
 
 use redis::{Commands, Connection, FromRedisValue, Value};
 use serde_json::json;
-use testkit::{Broker, Queue, servers, unique};
+use testkit::{Broker, Queue, eventually_eq, servers, unique};
+use tidegate_scalers::{Activity, Consumer};
 
 use crate::support::{Reader, SECRET, assert_mentions, fill, with};
 
@@ -141,4 +146,161 @@ async fn a_read_only_user_suffices_and_login_faults_are_told_apart() {
     assert_eq!((reading.waiting, reading.in_flight), (3, Some(2)));
     assert_mentions(&wrong_password, "login was refused");
     assert_mentions(&no_rights, "+@read");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_mistyped_stream_or_group_brings_a_warning() {
+    let (queue, mut reader) = numbered_stream(1).await;
+    assert_eq!(reader.read().await.warnings, [""; 0]);
+    for key in ["stream", "group"] {
+        let reading = Reader::new(with(queue.source(), json!({key: "typo"}))).read().await;
+        assert_mentions(&reading.warnings.concat(), &format!("{key} \"typo\""));
+    }
+}
+
+/// A client that has sent these commands and reads no reply. Dropping it disconnects it.
+fn client(name: &str, commands: &[&str]) -> TcpStream {
+    let url = url::Url::parse(&servers::redis_url()).unwrap();
+    let mut socket = TcpStream::connect(&*url.socket_addrs(|| Some(6379)).unwrap()).unwrap();
+    if let Some(password) = url.password() {
+        write!(socket, "AUTH {} {password}\r\n", url.username()).unwrap();
+    }
+    write!(socket, "SELECT {}\r\nCLIENT SETNAME {name}\r\n{}\r\n", database(), commands.join("\r\n")).unwrap();
+    socket
+}
+
+fn database() -> i64 {
+    redis::ConnectionLike::get_db(&connect())
+}
+
+/// Those whose names begin with the queue's, in order. Other tests' clients wait in the same database.
+async fn consumers(reader: &mut Reader, queue: &Queue) -> Vec<Consumer> {
+    let mut all = reader.0.consumers().await;
+    all.retain(|consumer| consumer.name.as_ref().is_some_and(|name| name.starts_with(queue.name())));
+    all.sort_by_key(|consumer| consumer.name.clone());
+    all
+}
+
+fn waiting(name: &str, socket: &TcpStream) -> Consumer {
+    Consumer { address: socket.local_addr().ok(), name: Some(name.into()), activity: Activity::Waiting, takes: None }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_write_is_seen_though_a_blocked_worker_takes_the_job_at_once() {
+    let queue = Queue::new(Broker::RedisList).await;
+    let mut reader = Reader::new(queue.source());
+    assert_eq!(reader.read().await.written, None);
+    for _ in 0..2 {
+        let worker = client(queue.name(), &[&format!("BLPOP {} 0", queue.name())]);
+        eventually_eq("the worker", [waiting(queue.name(), &worker)], async || consumers(&mut reader, &queue).await)
+            .await;
+        assert_eq!(reader.read().await.written, Some(false));
+        fill(&queue, 1).await;
+        assert_eq!(reader.until("the write", |reading| reading.written == Some(true)).await.waiting, 0);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn only_clients_blocked_on_a_list_in_this_database_are_waiting() {
+    let queue = Queue::new(Broker::RedisList).await;
+    let (key, mut reader) = (queue.name(), Reader::new(queue.source()));
+    let _others = [
+        client(key, &[&format!("LLEN {key}")]),
+        client(key, &[&format!("BZPOPMIN {key}-set 0")]),
+        client(key, &[&format!("SELECT {}", database() ^ 1), &format!("BLPOP {key} 0")]),
+    ];
+    let commands = ["BLPOP K 0", "BRPOP K 0", "BLMPOP 0 1 K LEFT", "BLMOVE K K-2 LEFT LEFT 0", "BRPOPLPUSH K K-2 0"];
+    let (mut workers, mut expected) = (Vec::new(), Vec::new());
+    for (number, command) in commands.into_iter().enumerate() {
+        let name = format!("{key}-{number}");
+        workers.push(client(&name, &[&command.replace('K', key)]));
+        expected.push(waiting(&name, &workers[number]));
+    }
+    eventually_eq("the blocked", expected, async || consumers(&mut reader, &queue).await).await;
+    fill(&queue, 5).await;
+    assert_eq!(consumers(&mut reader, &queue).await, []);
+    run::<Value>(&format!("DEL {key}-2"));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_stream_consumer_holds_its_pending_entries_and_a_blocked_one_waits() {
+    let (queue, mut reader) = numbered_stream(2).await;
+    let key = queue.name();
+    let mut after = async |command: String| {
+        run::<Value>(&command);
+        let [only] = &consumers(&mut reader, &queue).await[..] else { panic!("not one consumer") };
+        (only.activity, only.takes)
+    };
+    let take = format!("XREADGROUP GROUP {key} {key}-host COUNT 1 STREAMS {key} >");
+    let (first, second) = (after(take.clone()).await, after(take).await);
+    assert!(matches!((first, second), ((Activity::Holding, Some(a)), (Activity::Holding, Some(b))) if a != b));
+    assert_eq!(after(format!("XACK {key} {key} 1-0")).await, second);
+    assert_eq!(after(format!("XACK {key} {key} 2-0")).await, (Activity::Empty, None));
+
+    let worker = client(key, &[&format!("XREADGROUP GROUP {key} {key}-host BLOCK 0 STREAMS {key} >")]);
+    reader.consumers_until("the blocked client", |all| all.contains(&waiting(key, &worker))).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn thousands_of_dead_consumers_do_not_hide_a_live_one() {
+    let (queue, mut reader) = numbered_stream(1_501).await;
+    let key = queue.name();
+    let join = |numbers: std::ops::Range<u32>| {
+        let mut batch = redis::pipe();
+        for name in numbers.map(|number| format!("{key}-dead-{number}")) {
+            batch.cmd("XGROUP").arg(&["CREATECONSUMER", key, key, &name]);
+        }
+        batch.exec(&mut connect()).unwrap();
+    };
+    join(0..3_000);
+    let mut batch = redis::pipe();
+    for name in (0..1_500).map(|number| format!("{key}-dead-{number}")) {
+        batch.cmd("XREADGROUP").arg(&["GROUP", key, &name, "COUNT", "1", "STREAMS", key, ">"]);
+    }
+    batch.exec(&mut connect()).unwrap();
+    // Idle times are in milliseconds.
+    tokio::time::sleep(Duration::from_millis(5)).await;
+    run::<Value>(&format!("XREADGROUP GROUP {key} {key}-live COUNT 1 STREAMS {key} >"));
+
+    let all = consumers(&mut reader, &queue).await;
+    let live = all.last().unwrap();
+    assert_eq!((all.len(), &live.name, live.activity), (2_000, &Some(format!("{key}-live")), Activity::Holding));
+    assert!(live.takes.is_some());
+    join(3_000..20_000);
+    assert_eq!(consumers(&mut reader, &queue).await, []);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn blocked_clients_need_a_right_and_a_refusal_is_remembered() {
+    let (queue, _) = numbered_stream(1).await;
+    let (key, user) = (queue.name(), unique("reader"));
+    let read = format!("XREADGROUP GROUP {key} {key}-host BLOCK 0 STREAMS {key} >");
+    let worker = client(key, &[&read, &read]);
+    let source = with(queue.source(), json!({"username": user, "password": SECRET}));
+    let allow =
+        |more| run::<Value>(&format!("ACL SETUSER {user} on >{SECRET} ~{key} +@read +@connection -@dangerous{more}"));
+
+    allow("");
+    let mut refused = Reader::new(source.clone());
+    refused.settles(|reading| reading.in_flight, Some(1)).await;
+    let holder = refused.0.consumers().await;
+    assert!(matches!(holder[..], [Consumer { activity: Activity::Holding, .. }]), "{holder:?}");
+
+    allow(" +client|list");
+    Reader::new(source).consumers_until("the blocked client", |all| all.contains(&waiting(key, &worker))).await;
+    assert_eq!(refused.0.consumers().await, holder);
+    run::<Value>(&format!("ACL DELUSER {user}"));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_hung_server_shows_no_consumers_and_spoils_no_later_reading() {
+    let (queue, _) = numbered_stream(3).await;
+    let _held = queue.take(1).await;
+    let (proxy, source) = queue.proxied().await;
+    let mut reader = Reader::new(source);
+    assert_ne!(reader.0.consumers().await, []);
+    proxy.freeze();
+    assert_eq!(reader.0.consumers().await, []);
+    proxy.restore();
+    assert_eq!(reader.read().await.waiting, 2);
 }

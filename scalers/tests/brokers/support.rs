@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 use testkit::{Queue, eventually, eventually_eq};
-use tidegate_scalers::{Reading, Scaler, SourceConfig};
+use tidegate_scalers::{Consumer, Reading, Scaler, SourceConfig};
 
 /// A password that must never show in an error.
 pub const SECRET: &str = "hunter2-s3cret";
@@ -53,6 +53,11 @@ impl Reader {
     /// Reads until `part` of the reading is `expected`, for counts that trail the truth.
     pub async fn settles<T: PartialEq + std::fmt::Debug>(&mut self, part: impl Fn(Reading) -> T, expected: T) {
         eventually_eq("the reading", Ok(expected), async || self.0.read().await.map(&part)).await;
+    }
+
+    /// Asks for the consumers until there are some and `holds` is true of them.
+    pub async fn consumers_until(&mut self, what: &str, holds: impl Fn(&[Consumer]) -> bool) -> Vec<Consumer> {
+        eventually(what, async || Some(self.0.consumers().await).filter(|all| !all.is_empty() && holds(all))).await
     }
 
     pub async fn until(&mut self, what: &str, holds: impl Fn(&Reading) -> bool) -> Reading {
