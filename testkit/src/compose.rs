@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::process::Command;
 
-use crate::docker::{Containers, worker_image};
+use crate::docker::{Containers, docker, worker_image};
 use crate::shell::profile_dir;
 use crate::{Queue, Worker, run, unique};
 
@@ -78,8 +78,19 @@ impl Project {
 
     /// Runs Compose on this project. It must succeed; its standard output is returned.
     pub async fn compose(&self, args: &[&str]) -> String {
+        run(&mut self.command(args)).await
+    }
+
+    /// Compose on this project, ready to run.
+    pub fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(self.compose.program());
-        run(command.current_dir(self.folder()).args(["--project-name", &self.name]).args(args)).await
+        command.current_dir(self.folder()).args(["--project-name", &self.name]).args(args);
+        command
+    }
+
+    /// `docker container prune`, for this project's containers alone.
+    pub async fn prune(&self) {
+        docker(&["container", "prune", "--force", "--filter", &format!("label={}", self.label())]).await;
     }
 
     /// A service as a `target` of Tidegate's config.

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::process::Command;
 
-use crate::{Outcome, binary, eventually, output, servers};
+use crate::{Outcome, Proxy, binary, eventually, output, servers};
 
 /// The real `tidegate` binary, with a folder, a config file, a state folder and a port of its own.
 #[derive(Clone)]
@@ -35,9 +35,11 @@ impl Tidegate {
 
     /// Replaces the config with `yaml`. `listen` and `state_dir` are added below it, so its lines keep their numbers.
     pub fn write_config(&self, yaml: &str) {
-        let state_dir = json!(self.folder().join("state"));
+        let state_dir = json!(self.state_dir());
         let text = format!("{yaml}listen: 127.0.0.1:{}\nstate_dir: {state_dir}\n", self.port);
-        fs::write(self.config_path(), text).expect("a writable folder");
+        // A daemon that watches the file must not see half of it.
+        let draft = self.folder().join("draft");
+        fs::write(&draft, text).and_then(|()| fs::rename(draft, self.config_path())).expect("a writable folder");
     }
 
     /// The folder in which commands run.
@@ -47,6 +49,10 @@ impl Tidegate {
 
     pub fn config_path(&self) -> PathBuf {
         self.folder().join("tidegate.yaml")
+    }
+
+    pub fn state_dir(&self) -> PathBuf {
+        self.folder().join("state")
     }
 
     /// Where the daemon serves HTTP.
@@ -73,6 +79,13 @@ impl Tidegate {
     /// Starts `tidegate run`, and waits until it answers.
     pub async fn start(&self) -> Daemon {
         self.start_with(self.command(&["run"])).await
+    }
+
+    /// Like [`Self::start`], reaching the Docker engine through [`Proxy::engine`].
+    pub async fn start_behind(&self, engine: &Proxy) -> Daemon {
+        let mut command = self.command(&["run"]);
+        command.env("DOCKER_HOST", engine.address());
+        self.start_with(command).await
     }
 
     /// Like [`Self::start`], for a [`Self::command`] with other arguments or variables.
@@ -127,6 +140,23 @@ impl Daemon {
     pub async fn error(&self, pool: &str) -> String {
         eventually(&format!("an error on {pool}"), async || self.pool(pool).await["error"].as_str().map(str::to_owned))
             .await
+    }
+
+    /// Waits until a pool shows an error or a warning that holds one of `phrases`, and returns it.
+    pub async fn complaint(&self, pool: &str, phrases: &[&str]) -> String {
+        eventually(&format!("{pool} to say one of {phrases:?}"), async || {
+            let status = self.pool(pool).await;
+            let all = status["warnings"].as_array().into_iter().flatten().chain([&status["error"]]);
+            let mut texts = all.filter_map(Value::as_str);
+            texts.find(|text| phrases.iter().any(|phrase| text.contains(phrase))).map(str::to_owned)
+        })
+        .await
+    }
+
+    /// Waits until its log holds `phrase` at least so many times.
+    pub async fn logs(&self, phrase: &str, times: usize) {
+        let said = async || (self.log().matches(phrase).count() >= times).then_some(());
+        eventually(&format!("the log to say {phrase:?} {times} times"), said).await;
     }
 
     /// What it has written to standard error.

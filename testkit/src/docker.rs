@@ -77,7 +77,8 @@ impl Containers {
     }
 }
 
-/// The tag of an image that holds `test-worker` and BusyBox. It is made once for each build of the worker.
+/// The tag of an image that holds `test-worker` and BusyBox. It is made once for each build of the worker,
+/// and replaces the images of earlier builds.
 pub async fn worker_image() -> &'static str {
     static TAG: OnceCell<String> = OnceCell::const_new();
     TAG.get_or_init(async || {
@@ -88,6 +89,9 @@ pub async fn worker_image() -> &'static str {
             let archive = root_filesystem(folder.path(), &[binary("test-worker")]).await;
             let command = format!("--change=CMD [\"{WORKER}\"]");
             run(Command::new("docker").args(["import", &command]).arg(archive).arg(&tag)).await;
+            // Not forced, so an image that another run's containers use stays.
+            let listing = docker(&["images", "--format={{.Repository}}:{{.Tag}}", "tidegate-test-worker"]).await;
+            output(Command::new("docker").arg("rmi").args(listing.lines().filter(|&old| old != tag))).await;
         }
         tag
     })

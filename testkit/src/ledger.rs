@@ -67,13 +67,37 @@ impl Ledger {
 
     /// The jobs that were started more often than finished: still running, or cut short.
     pub fn unfinished(&self) -> Vec<u32> {
-        let mut open = self.starts();
+        let mut open = Vec::new();
         for entry in &self.entries {
-            if let Some(index) = open.iter().position(|&job| entry.step == Step::Finished(job)) {
+            if let Step::Started(job) = entry.step {
+                open.push(job);
+            } else if let Some(index) = open.iter().position(|&job| entry.step == Step::Finished(job)) {
                 open.remove(index);
             }
         }
         open
+    }
+
+    /// Every step, in order.
+    pub fn steps(&self) -> Vec<Step> {
+        self.entries.iter().map(|entry| entry.step).collect()
+    }
+
+    /// The first worker that took a step.
+    pub fn who(&self, step: Step) -> Option<&str> {
+        self.entries.iter().find(|entry| entry.step == step).map(|entry| entry.worker.as_str())
+    }
+
+    /// The entries of each run of a worker. A container that was started twice has two.
+    pub fn lives(&self) -> Vec<Vec<&Entry>> {
+        let mut lives: Vec<Vec<&Entry>> = Vec::new();
+        for entry in &self.entries {
+            match lives.iter_mut().rfind(|life| life[0].worker == entry.worker) {
+                Some(life) if entry.step != Step::Launched => life.push(entry),
+                _ => lives.push(vec![entry]),
+            }
+        }
+        lives
     }
 
     /// The workers that started a job.

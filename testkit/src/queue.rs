@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::brokers::{Address, Broker, Consumer, Delivery, Message, redis::delete_key};
+use crate::brokers::{Address, Broker, Consumer, Delivery, Message, rabbitmq, redis::delete_key};
 use crate::shell::clean_up;
 use crate::worker::{Assignment, Job};
 use crate::{Ledger, PATIENCE, Proxy, Worker, eventually, ledger, servers, unique};
@@ -20,19 +20,24 @@ pub struct Queue {
 impl Queue {
     /// An empty queue. A Kafka topic gets 6 partitions; a stream gets its group.
     pub async fn new(broker: Broker) -> Self {
-        Self::create(broker, 6).await
+        Self::at(broker, broker.endpoint()).await
+    }
+
+    /// Like [`Self::new`], on a server of the test's own.
+    pub async fn at(broker: Broker, endpoint: String) -> Self {
+        Self::create(broker, endpoint, 6).await
     }
 
     /// An empty Kafka topic, over whose partitions jobs are dealt in turn.
     pub async fn kafka(partitions: u32) -> Self {
-        Self::create(Broker::Kafka, partitions).await
+        Self::create(Broker::Kafka, Broker::Kafka.endpoint(), partitions).await
     }
 
-    async fn create(broker: Broker, partitions: u32) -> Self {
+    async fn create(broker: Broker, endpoint: String, partitions: u32) -> Self {
         if broker == Broker::Sqs {
             servers::require_aws_env();
         }
-        let address = Address { broker, endpoint: broker.endpoint(), name: unique("jobs") };
+        let address = Address { broker, endpoint, name: unique("jobs") };
         if let Err(error) = broker.client().create(&address, partitions).await {
             panic!("cannot create a queue on {broker:?}; has `tests/servers start` run? {error:#}");
         }
@@ -69,10 +74,19 @@ impl Queue {
 
     /// Publishes `count` jobs that each take `duration`, and returns their numbers.
     pub async fn publish(&self, count: u32, duration: Duration) -> Range<u32> {
+        self.publish_each(&vec![duration; count as usize]).await
+    }
+
+    /// Publishes a job for each of `durations`, and returns their numbers.
+    pub async fn publish_each(&self, durations: &[Duration]) -> Range<u32> {
+        let count = durations.len() as u32;
         let first = self.published.fetch_add(count, Ordering::Relaxed);
         let numbers = first..first + count;
-        let message = |number| Message { body: Job { number, duration }.encode(), partition: number % self.partitions };
-        let messages: Vec<_> = numbers.clone().map(message).collect();
+        let message = |(number, &duration)| Message {
+            body: Job { number, duration }.encode(),
+            partition: number % self.partitions,
+        };
+        let messages: Vec<_> = numbers.clone().zip(durations).map(message).collect();
         self.broker().client().publish(&self.address, &messages).await.expect("publishing");
         numbers
     }
@@ -89,6 +103,11 @@ impl Queue {
         };
         tokio::time::timeout(PATIENCE, taking).await.expect("enough jobs to take");
         Held { consumer, deliveries }
+    }
+
+    /// How many consumers a RabbitMQ queue has.
+    pub async fn subscribers(&self) -> u32 {
+        rabbitmq::consumers(&self.address).await.expect("a RabbitMQ queue")
     }
 
     /// The environment with which `test-worker` consumes this queue.

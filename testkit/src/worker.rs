@@ -31,6 +31,12 @@ pub struct Worker {
     pub startup: Duration,
     /// Goes on consuming after its stop signal.
     pub ignore_signal: bool,
+    /// Exits with 143 on its stop signal, as a program with no handler does.
+    pub dies_of_signal: bool,
+    /// A file that exists, and holds the job's number, while it works.
+    pub busy_file: Option<String>,
+    /// Claims a stream's entries that have been pending for this long.
+    pub reclaim_after: Option<Duration>,
     /// Kafka's `auto.offset.reset` is `latest`, not `earliest`.
     pub from_latest: bool,
 }
@@ -43,6 +49,9 @@ impl Default for Worker {
             ack_first: false,
             startup: Duration::ZERO,
             ignore_signal: false,
+            dies_of_signal: false,
+            busy_file: None,
+            reclaim_after: None,
             from_latest: false,
         }
     }
@@ -114,6 +123,9 @@ pub async fn main() -> Result<()> {
         }
         shift.stop.send_replace(!options.ignore_signal);
         shift.record(Step::Signalled).await?;
+        if options.dies_of_signal {
+            std::process::exit(143);
+        }
     }
 }
 
@@ -164,13 +176,15 @@ impl Shift {
     async fn do_next_job(&self, consumer: &mut dyn Consumer) -> Result<()> {
         let Some(delivery) = consumer.next().await? else { return Ok(()) };
         let job = Job::decode(&delivery.body)?;
-        let ack_first = self.assignment.options.ack_first;
+        let Worker { ack_first, ref busy_file, .. } = self.assignment.options;
         if ack_first {
             consumer.ack(&delivery).await?;
         }
+        busy_file.iter().try_for_each(|path| std::fs::write(path, job.number.to_string()))?;
         self.record(Step::Started(job.number)).await?;
         sleep(job.duration).await;
         self.record(Step::Finished(job.number)).await?;
+        busy_file.iter().try_for_each(std::fs::remove_file)?;
         if self.stopping() {
             consumer.cancel().await?;
         }

@@ -1,7 +1,7 @@
 //! What producers and consumers do on each broker.
 
 mod kafka;
-mod rabbitmq;
+pub(crate) mod rabbitmq;
 pub(crate) mod redis;
 mod sqs;
 

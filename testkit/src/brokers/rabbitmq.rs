@@ -26,6 +26,14 @@ impl Session {
     }
 }
 
+pub(crate) async fn consumers(at: &Address) -> Result<u32> {
+    let session = Session::open(at).await?;
+    let passive = QueueDeclareOptions { passive: true, ..Default::default() };
+    let queue = session.channel.queue_declare(at.name.as_str().into(), passive, Default::default()).await?;
+    session.close().await?;
+    Ok(queue.consumer_count())
+}
+
 pub(super) struct RabbitMq;
 
 #[async_trait]

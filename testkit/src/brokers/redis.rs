@@ -1,7 +1,9 @@
+use std::time::Duration;
+
 use anyhow::Result;
 use async_trait::async_trait;
 use redis::aio::MultiplexedConnection;
-use redis::streams::{StreamReadOptions, StreamReadReply};
+use redis::streams::{StreamAutoClaimOptions, StreamAutoClaimReply, StreamId, StreamReadOptions, StreamReadReply};
 use redis::{AsyncCommands, AsyncConnectionConfig};
 use serde_json::{Value, json};
 
@@ -83,10 +85,11 @@ impl Client for Stream {
         Ok(batch.atomic().exec_async(&mut connect(&at.endpoint).await?).await?)
     }
 
-    async fn consumer(&self, at: &Address, _: &Worker) -> Result<Box<dyn Consumer>> {
+    async fn consumer(&self, at: &Address, behaviour: &Worker) -> Result<Box<dyn Consumer>> {
         let options =
             StreamReadOptions::default().group(&at.name, worker::name()).count(1).block(WAIT.as_millis() as usize);
-        Ok(Box::new(StreamConsumer { redis: connect(&at.endpoint).await?, key: at.name.clone(), options }))
+        let (redis, reclaim_after) = (connect(&at.endpoint).await?, behaviour.reclaim_after);
+        Ok(Box::new(StreamConsumer { redis, key: at.name.clone(), options, reclaim_after }))
     }
 
     async fn delete(&self, at: &Address) -> Result<()> {
@@ -98,6 +101,17 @@ struct StreamConsumer {
     redis: MultiplexedConnection,
     key: String,
     options: StreamReadOptions,
+    reclaim_after: Option<Duration>,
+}
+
+impl StreamConsumer {
+    async fn reclaim(&mut self) -> Result<Option<StreamId>> {
+        let Some(idle) = self.reclaim_after else { return Ok(None) };
+        let (key, one) = (&self.key, StreamAutoClaimOptions::default().count(1));
+        let mut reply: StreamAutoClaimReply =
+            self.redis.xautoclaim_options(key, key, worker::name(), idle.as_millis() as u64, "0", one).await?;
+        Ok(reply.claimed.pop())
+    }
 }
 
 #[async_trait]
@@ -105,6 +119,7 @@ impl Consumer for StreamConsumer {
     async fn next(&mut self) -> Result<Option<Delivery>> {
         let reply: Option<StreamReadReply> = self.redis.xread_options(&[&self.key], &[">"], &self.options).await?;
         let entry = reply.into_iter().flat_map(|reply| reply.keys).flat_map(|stream| stream.ids).next();
+        let entry = if entry.is_some() { entry } else { self.reclaim().await? };
         Ok(entry.map(|entry| Delivery { body: entry.get("job").unwrap_or_default(), receipt: entry.id }))
     }
 
