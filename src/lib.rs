@@ -12,6 +12,7 @@ mod demo;
 pub mod engine;
 mod http;
 pub mod sim;
+mod store;
 pub mod targets;
 pub mod units;
 

@@ -107,7 +107,7 @@ pub fn main() -> ExitCode {
 
 async fn execute(Cli { config, command, .. }: Cli) -> anyhow::Result<ExitCode> {
     match command {
-        Command::Run { dry_run } => daemon::run(Config::load(&config.path())?, dry_run, shutdown_signal()?).await?,
+        Command::Run { dry_run } => daemon::run(&config.path(), dry_run, shutdown_signal()?).await?,
         Command::Check { json, offline } => return check(&config, json, offline).await,
         Command::Status { json, daemon } => report::print(&daemon.report(&config).await?, json)?,
         Command::Health(daemon) => drop(daemon.get(&config, "healthz").await?),

@@ -1,15 +1,20 @@
 //! One log line for each change, and none for what stays the same.
 
-use super::PoolStatus;
+use jiff::Timestamp;
 
-pub fn log_changes(before: &PoolStatus, after: &PoolStatus, dry_run: bool) {
+use super::PoolStatus;
+use crate::store::Change;
+
+/// Gives the change of count, if a new one was decided. `acting` is whether it is being carried out.
+pub fn log_changes(before: &PoolStatus, after: &PoolStatus, acting: bool) -> Option<Change> {
     let pool = &after.name;
-    if let (Some(from), Some(to)) = (after.workers, after.desired)
-        && from != to
-        && (before.desired, before.workers) != (after.desired, after.workers)
-    {
-        let verb = if dry_run { "would scale" } else { "scaling" };
-        tracing::info!(pool, from, to, "{verb} {from} → {to}: {}", after.reasons.join("; "));
+    // While workers come or go one by one toward the same count, there is no new decision.
+    let under_way = before.desired == after.desired && before.workers.is_some() && before.workers != before.desired;
+    let change = after.workers.zip(after.desired).filter(|(from, to)| from != to && !under_way);
+    let change = change.map(|(from, to)| Change { at: Timestamp::now(), from, to, reasons: after.reasons.join("; ") });
+    if let Some(Change { from, to, reasons, .. }) = &change {
+        let verb = if acting { "scaling" } else { "would scale" };
+        tracing::info!(pool, from, to, "{verb} {from} → {to}: {reasons}");
     }
     match &after.error {
         Some(error) if before.error.as_ref().is_some_and(|old| same_but_for_numbers(old, error)) => {}
@@ -22,6 +27,7 @@ pub fn log_changes(before: &PoolStatus, after: &PoolStatus, dry_run: bool) {
     {
         tracing::warn!(pool, "{warning}");
     }
+    change
 }
 
 /// A message whose count moves with each reading, or that names one replica after another, is still the same message.

@@ -1,69 +1,85 @@
 //! The loop for one pool: read, observe, decide, act.
 
-use std::time::Duration;
+use std::{collections::HashMap, panic::AssertUnwindSafe, time::Duration};
 
-use tidegate_scalers::{InvalidSource, Scaler, SourceConfig};
+use futures::FutureExt;
+use tidegate_scalers::{InvalidSource, Scaler};
 use tokio::{sync::watch, time::Instant};
 
-use super::{PoolStatus, journal, sources::Sources};
+use super::{
+    PoolStatus,
+    claims::{Claim, Claims},
+    journal,
+    recorder::{self, Recorder},
+    sources::{Sources, Sum},
+    troubles::Troubles,
+};
 use crate::{
     config::PoolConfig,
-    engine::{Engine, Fleet, Plan, Policy},
-    targets::{Target, TargetConfig},
+    engine::{Decision, Engine, Fleet, Plan, Policy},
+    store::Store,
+    targets::{Observation, Target, TargetConfig, TargetError},
     units::Span,
 };
 
-/// How long a failed start or a death stays in the status, so that it is seen between retries.
-const FAILURE_SHOWN_FOR: Duration = Duration::from_secs(90);
-/// Timers hasten a reading, but never into a busy loop.
+/// Timers and events hasten a turn, but never into a busy loop.
 const SHORTEST_SLEEP: Duration = Duration::from_millis(10);
+/// A burst of starts is many events, and one look at them all will do.
+const EVENTS_GATHER: Duration = Duration::from_millis(100);
+const AFTER_PANIC: Duration = Duration::from_secs(5);
 
 /// One pool, ready to run.
 pub struct Pool {
+    name: String,
+    policy: Policy,
     sources: Sources,
     target: Box<dyn Target>,
+    target_config: TargetConfig,
     engine: Engine,
-    max: u32,
-    poll: Duration,
     dry_run: bool,
     epoch: Instant,
     last_fleet: Fleet,
-    last_failure: Option<(Instant, String)>,
+    troubles: Troubles,
+    claims: Claims,
+    claim: Option<Claim>,
+    recorder: Option<Recorder>,
     status: watch::Sender<PoolStatus>,
 }
 
 /// What one look at the queue and the workers came to.
 struct Assessment {
-    status: PoolStatus,
-    /// `None` when the workers could not be seen.
-    plan: Option<Plan>,
-    wake_in: Option<Duration>,
+    sum: Sum,
+    observed: Result<Observation, TargetError>,
+    decision: Decision,
 }
 
 impl Pool {
     /// The pool that a config describes.
     pub fn new(name: &str, config: &PoolConfig) -> Result<Self, InvalidSource> {
-        let scalers = config.sources.iter().map(SourceConfig::scaler).collect::<Result<_, _>>()?;
-        Ok(Self::with_sources(name, &config.policy, Sources(scalers), &config.target))
+        Ok(Self::with_sources(name, &config.policy, Sources::new(&config.sources)?, &config.target))
     }
 
     /// A pool that follows a scaler of your own.
     pub fn with_scaler(name: &str, policy: &Policy, scaler: Box<dyn Scaler>, target: &TargetConfig) -> Self {
-        Self::with_sources(name, policy, Sources(vec![scaler]), target)
+        Self::with_sources(name, policy, Sources::custom(scaler), target)
     }
 
     fn with_sources(name: &str, policy: &Policy, sources: Sources, target: &TargetConfig) -> Self {
-        let poll = policy.poll.unwrap_or_else(|| Span(sources.default_poll()));
+        let policy = with_poll(policy, &sources);
         Self {
-            poll: poll.0,
+            name: name.to_owned(),
+            engine: Engine::new(policy.clone()),
+            policy,
             sources,
-            target: target.target(name, policy.drain_timeout.map(|timeout| timeout.0)),
-            engine: Engine::new(Policy { poll: Some(poll), ..policy.clone() }),
-            max: policy.max,
+            target: target.target(name),
+            target_config: target.clone(),
             dry_run: false,
             epoch: Instant::now(),
             last_fleet: Fleet::default(),
-            last_failure: None,
+            troubles: Troubles::default(),
+            claims: Claims::default(),
+            claim: None,
+            recorder: None,
             status: watch::Sender::new(PoolStatus { name: name.to_owned(), ..PoolStatus::default() }),
         }
     }
@@ -73,6 +89,16 @@ impl Pool {
         Self { dry_run, ..self }
     }
 
+    /// Takes over what an earlier daemon left in `store`, and keeps other daemons off the pool.
+    pub(super) fn within(mut self, store: &Store, claims: &Claims) -> Self {
+        let memory = store.recall(&self.name);
+        if let Some((_, learned)) = memory.learned.filter(|(basis, _)| *basis == recorder::basis(&self.policy)) {
+            self.engine.recall(learned);
+        }
+        self.target.recall(memory.signals);
+        Self { recorder: Some(Recorder::new(store.clone(), &self.name)), claims: claims.clone(), ..self }
+    }
+
     /// Follows the pool's status.
     pub fn status(&self) -> watch::Receiver<PoolStatus> {
         self.status.subscribe()
@@ -80,31 +106,83 @@ impl Pool {
 
     /// Reads the source and the target once, and says what a daemon would do first. It changes nothing.
     pub async fn check(mut self) -> PoolStatus {
-        self.assess().await.status
+        let assessment = self.assess().await;
+        self.describe(&assessment)
     }
 
     /// Scales until `shutdown` resolves. Containers are left running; processes are stopped and waited for.
     pub async fn run(mut self, shutdown: impl Future<Output = ()>) {
+        self.run_until(shutdown).await;
+        self.release().await;
+    }
+
+    pub(super) async fn run_until<T>(&mut self, interruption: impl Future<Output = T>) -> T {
+        let turns = async {
+            loop {
+                if AssertUnwindSafe(self.turn()).catch_unwind().await.is_err() {
+                    self.recover_from_panic().await;
+                }
+            }
+        };
         tokio::select! {
-            () = shutdown => {}
-            () = async { loop { self.turn().await } } => {}
+            biased;
+            cause = interruption => cause,
+            never = turns => never,
         }
-        self.target.release().await;
+    }
+
+    pub(super) async fn release(mut self) {
+        if let Some(recorder) = self.recorder.as_mut().filter(|_| self.claim.is_some()) {
+            recorder.learned(&self.policy, self.engine.learned(), true);
+        }
+        self.target.release(self.policy.drain_timeout.map(|timeout| timeout.0)).await;
+    }
+
+    /// Keeps what the change leaves valid: the connections, the workers, and what was learned.
+    pub(super) async fn reconfigure(&mut self, config: &PoolConfig) -> Result<(), InvalidSource> {
+        self.sources.reconfigure(&config.sources)?;
+        if config.target != self.target_config && !self.target.reconfigure(&config.target) {
+            let mut old = std::mem::replace(&mut self.target, config.target.target(&self.name));
+            self.claim = None;
+            old.release(self.policy.drain_timeout.map(|timeout| timeout.0)).await;
+        }
+        self.target_config = config.target.clone();
+        let old = std::mem::replace(&mut self.policy, with_poll(&config.policy, &self.sources));
+        self.restart_engine(recorder::basis(&old) == recorder::basis(&self.policy));
+        Ok(())
+    }
+
+    fn restart_engine(&mut self, keep_learned: bool) {
+        let learned = std::mem::replace(&mut self.engine, Engine::new(self.policy.clone())).learned();
+        if keep_learned {
+            self.engine.recall(learned);
+        }
+    }
+
+    async fn recover_from_panic(&mut self) {
+        let error = "an internal fault interrupted this pool; its workers are held, and it starts afresh";
+        tracing::error!(pool = self.name, "{error}");
+        self.status.send_modify(|status| status.error = Some(error.into()));
+        self.restart_engine(false);
+        tokio::time::sleep(AFTER_PANIC).await;
     }
 
     async fn turn(&mut self) {
         let began = Instant::now();
-        let Assessment { mut status, plan, wake_in } = self.assess().await;
-        if let Some(plan) = plan.filter(|_| !self.dry_run)
-            && let Err(error) = self.target.apply(&plan).await
-        {
-            status.error.get_or_insert(error.to_string());
-        }
-        journal::log_changes(&self.status.borrow(), &status, self.dry_run);
-        self.status.send_replace(status);
-        let next_poll = began + self.poll;
-        let timer = wake_in.map(|delay| Instant::now() + delay.max(SHORTEST_SLEEP));
-        tokio::time::sleep_until(timer.map_or(next_poll, |timer| timer.min(next_poll))).await;
+        let mut assessment = self.assess().await;
+        let error = self.act(&mut assessment).await.err();
+        let mut status = self.describe(&assessment);
+        status.error = error.map(|error| error.0).or(status.error);
+        self.publish(status, assessment.observed.ok());
+
+        let next_poll = began + self.policy.poll.map_or(Duration::ZERO, |poll| poll.0);
+        let timer = assessment.decision.wake_in.map(|delay| Instant::now() + delay.max(SHORTEST_SLEEP));
+        let changes = self.target.changes();
+        let _ = tokio::time::timeout_at(timer.map_or(next_poll, |timer| timer.min(next_poll)), async {
+            changes.notified().await;
+            tokio::time::sleep(EVENTS_GATHER).await;
+        })
+        .await;
     }
 
     async fn assess(&mut self) -> Assessment {
@@ -112,49 +190,64 @@ impl Pool {
         let sum = self.sources.read().await;
         let read_at = self.epoch.elapsed();
         let observed = self.target.observe().await;
-        let mut errors = sum.errors.clone();
-        let mut warnings: Vec<String> = sum.warnings().collect();
-        match &observed {
-            Ok(seen) => {
-                self.last_fleet = seen.fleet();
-                warnings.extend(seen.warnings.iter().cloned());
-                errors.extend(seen.only_one.clone().filter(|_| self.max > 1));
-                if let Some(cause) = seen.failures.last() {
-                    self.last_failure = Some((Instant::now(), cause.clone()));
-                }
-            }
-            Err(error) => {
-                self.last_fleet.failures = 0;
-                errors.push(error.to_string());
-            }
+        self.last_fleet.failures = 0;
+        if let Ok(seen) = &observed {
+            self.last_fleet = seen.fleet();
+            self.troubles.note(seen, &self.engine);
         }
-        self.last_failure.take_if(|(at, _)| at.elapsed() > FAILURE_SHOWN_FOR);
-        errors.extend(self.last_failure.iter().map(|(_, cause)| cause.clone()));
-
         let decision = self.engine.step(read_at, sum.queue(), &self.last_fleet);
-        let (reading, seen, figures) = (sum.whole(), observed.ok(), decision.figures);
-        let status = PoolStatus {
-            name: self.status.borrow().name.clone(),
-            waiting: reading.map(|reading| reading.waiting),
-            in_flight: reading.and_then(|reading| reading.in_flight),
-            delayed: reading.and_then(|reading| reading.delayed),
-            arrival_rate: figures.arrival_rate,
-            throughput: figures.throughput,
-            max_useful: figures.max_useful,
-            by_backlog: figures.by_backlog,
-            by_arrivals: figures.by_arrivals,
-            desired: (reading.is_some() || seen.is_some()).then_some(decision.desired),
-            workers: seen.as_ref().map(|_| self.last_fleet.active()),
-            draining: seen.as_ref().map(|_| self.last_fleet.draining),
-            frozen: false,
-            reasons: decision.reasons.iter().map(ToString::to_string).collect(),
-            warnings,
-            error: (!errors.is_empty()).then(|| errors.join("; ")),
-        };
-        Assessment {
-            status,
-            plan: seen.map(|seen| Plan::toward(decision.desired, &seen.workers)),
-            wake_in: decision.wake_in,
+        Assessment { sum, observed, decision }
+    }
+
+    async fn act(&mut self, Assessment { observed, decision, .. }: &mut Assessment) -> Result<(), TargetError> {
+        let Ok(seen) = observed else { return Ok(()) };
+        if self.dry_run {
+            return Ok(());
+        }
+        self.claim(seen)?;
+        let mut hints = HashMap::new();
+        if self.engine.wants_hints(decision, &seen.workers) {
+            hints = self.target.hints(self.sources.consumers().await).await;
+        }
+        let plan: Plan = self.engine.plan(decision, &seen.workers, &hints);
+        for worker in seen.workers.iter().filter(|worker| plan.kill.contains(&worker.id)) {
+            tracing::warn!(pool = self.name, "killing {}, which has outlasted `drain_timeout`", worker.name);
+        }
+        self.target.apply(&plan).await
+    }
+
+    fn claim(&mut self, seen: &Observation) -> Result<(), TargetError> {
+        if seen.rival.is_some() {
+            self.claim = None;
+        } else if self.claim.is_none() {
+            self.claim = self.claims.take(&self.name, seen.claim.as_deref());
+        }
+        let place = seen.rival.as_deref().unwrap_or("on this machine");
+        self.claim.as_ref().map(drop).ok_or_else(|| {
+            TargetError(format!("another Tidegate, {place}, scales this pool; this one stands by until it ends"))
+        })
+    }
+
+    fn describe(&self, Assessment { sum, observed, decision }: &Assessment) -> PoolStatus {
+        let mut status = PoolStatus::of(&self.name, sum, observed, decision, self.policy.max);
+        status.warnings.extend(self.troubles.warning());
+        status.error = status.error.into_iter().chain(self.troubles.error()).reduce(|a, b| format!("{a}; {b}"));
+        status
+    }
+
+    fn publish(&mut self, status: PoolStatus, seen: Option<Observation>) {
+        let before = self.status.send_replace(status.clone());
+        let acting = self.claim.is_some() && seen.as_ref().is_some_and(|seen| !seen.holding_off);
+        let change = journal::log_changes(&before, &status, acting);
+        if let Some(recorder) = self.recorder.as_mut().filter(|_| self.claim.is_some() || self.dry_run) {
+            seen.into_iter().for_each(|seen| recorder.signals(&seen.workers));
+            change.into_iter().for_each(|change| recorder.change(change));
+            recorder.learned(&self.policy, self.engine.learned(), false);
+            recorder.history(&before);
         }
     }
+}
+
+fn with_poll(policy: &Policy, sources: &Sources) -> Policy {
+    Policy { poll: policy.poll.or_else(|| Some(Span(sources.default_poll()))), ..policy.clone() }
 }

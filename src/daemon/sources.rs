@@ -2,14 +2,17 @@
 
 use std::time::Duration;
 
-use tidegate_scalers::{Reading, Scaler};
+use tidegate_scalers::{Consumer, InvalidSource, Reading, Scaler, SourceConfig};
 
 use crate::engine::Queue;
 
 /// The built-in scalers give up sooner; this is for one that does not.
 const READ_TIMEOUT: Duration = Duration::from_secs(30);
 
-pub struct Sources(pub Vec<Box<dyn Scaler>>);
+pub struct Sources {
+    scalers: Vec<Box<dyn Scaler>>,
+    configs: Vec<SourceConfig>,
+}
 
 /// The sum of the sources that answered, and why the others did not.
 pub struct Sum {
@@ -18,12 +21,35 @@ pub struct Sum {
 }
 
 impl Sources {
+    pub fn new(configs: &[SourceConfig]) -> Result<Self, InvalidSource> {
+        Ok(Self {
+            scalers: configs.iter().map(SourceConfig::scaler).collect::<Result<_, _>>()?,
+            configs: configs.to_vec(),
+        })
+    }
+
+    pub fn custom(scaler: Box<dyn Scaler>) -> Self {
+        Self { scalers: vec![scaler], configs: Vec::new() }
+    }
+
+    pub fn reconfigure(&mut self, configs: &[SourceConfig]) -> Result<(), InvalidSource> {
+        if self.configs != configs {
+            *self = Self::new(configs)?;
+        }
+        Ok(())
+    }
+
+    pub async fn consumers(&mut self) -> Vec<Consumer> {
+        let lists = self.scalers.iter_mut().map(|scaler| tokio::time::timeout(READ_TIMEOUT, scaler.consumers()));
+        futures::future::join_all(lists).await.into_iter().flatten().flatten().collect()
+    }
+
     pub fn default_poll(&self) -> Duration {
-        self.0.iter().map(|scaler| scaler.default_poll()).max().unwrap_or(Duration::from_secs(1))
+        self.scalers.iter().map(|scaler| scaler.default_poll()).max().unwrap_or(Duration::from_secs(1))
     }
 
     pub async fn read(&mut self) -> Sum {
-        let reads = self.0.iter_mut().map(|scaler| tokio::time::timeout(READ_TIMEOUT, scaler.read()));
+        let reads = self.scalers.iter_mut().map(|scaler| tokio::time::timeout(READ_TIMEOUT, scaler.read()));
         let mut sum = Sum { reading: None, errors: Vec::new() };
         for result in futures::future::join_all(reads).await {
             match result {

@@ -2,6 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::sources::Sum;
+use crate::{
+    engine::Decision,
+    targets::{Observation, TargetError},
+};
+
 /// Every pool.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Report {
@@ -44,4 +50,53 @@ pub struct PoolStatus {
     pub warnings: Vec<String>,
     /// What keeps the pool from working as configured.
     pub error: Option<String>,
+}
+
+impl PoolStatus {
+    pub(super) fn of(
+        name: &str,
+        sum: &Sum,
+        observed: &Result<Observation, TargetError>,
+        decision: &Decision,
+        max: u32,
+    ) -> Self {
+        let (reading, seen, figures) = (sum.whole(), observed.as_ref().ok(), decision.figures);
+        let fleet = seen.map(Observation::fleet);
+        let noticed = |errors: bool| {
+            decision.warnings.iter().filter(move |warning| warning.is_error() == errors).map(ToString::to_string)
+        };
+        let mut errors = sum.errors.clone();
+        errors.extend(observed.as_ref().err().map(ToString::to_string));
+        errors
+            .extend(seen.and_then(|seen| seen.limit.clone()).filter(|limit| limit.count < max).map(|limit| limit.why));
+        errors.extend(noticed(true));
+        let mut reasons: Vec<String> = decision.reasons.iter().map(ToString::to_string).collect();
+        match seen {
+            None => reasons.push("nothing can be done until the target is reached".into()),
+            Some(seen) if seen.holding_off => reasons.push("waiting while the workers are changed from outside".into()),
+            Some(_) => {}
+        }
+        Self {
+            name: name.to_owned(),
+            waiting: reading.map(|reading| reading.waiting),
+            in_flight: reading.and_then(|reading| reading.in_flight),
+            delayed: reading.and_then(|reading| reading.delayed),
+            arrival_rate: figures.arrival_rate,
+            throughput: figures.throughput,
+            max_useful: figures.max_useful,
+            by_backlog: figures.by_backlog,
+            by_arrivals: figures.by_arrivals,
+            desired: (reading.is_some() || seen.is_some()).then_some(decision.desired),
+            workers: fleet.map(|fleet| fleet.active()),
+            draining: fleet.map(|fleet| fleet.draining),
+            frozen: false,
+            reasons,
+            warnings: sum
+                .warnings()
+                .chain(seen.into_iter().flat_map(|seen| seen.warnings.clone()))
+                .chain(noticed(false))
+                .collect(),
+            error: (!errors.is_empty()).then(|| errors.join("; ")),
+        }
+    }
 }

@@ -84,8 +84,7 @@ impl Engine {
         if let Some(jobs @ 1..) = self.model.in_hand {
             let holders = jobs.div_ceil(self.policy.concurrency.into()).min(active.into()) as u32;
             // Workers that are merely always fed drain in a moment, so their jobs are no reason to keep them.
-            let job_time = self.model.throughput.known().map(|rate| f64::from(self.policy.concurrency) / rate);
-            let always_fed = reading.waiting > 0 && job_time.is_some_and(|time| time < SHORT_JOB);
+            let always_fed = reading.waiting > 0 && self.model.job_time().is_some_and(|time| time < SHORT_JOB);
             let holders = if always_fed { holders.min(1) } else { holders };
             decision.ask(holders, Reason::WorkInHand { jobs });
             // A late count may still show the jobs of a worker that has finished them and gone.
@@ -105,6 +104,9 @@ impl Engine {
             }
         };
         decision.ask(fed.min(active), Reason::AllBusy);
+        if reading.waiting == 0 && self.model.flow.awaits_counts(self.now) {
+            decision.ask(active, Reason::CountsLate);
+        }
         if let Some(why) = &reading.needs_consumer {
             decision.ask(1, Reason::NeedsConsumer { why: why.clone() });
         }

@@ -1,6 +1,6 @@
 //! What a target observes, and what it is told to do.
 
-use std::{cmp::Reverse, time::Duration};
+use std::time::Duration;
 
 /// One worker that exists or is on its way.
 #[derive(Clone, Debug, PartialEq)]
@@ -11,10 +11,21 @@ pub struct Worker {
     pub name: String,
     /// What it is doing.
     pub state: WorkerState,
-    /// Time since it started.
-    pub age: Duration,
+    /// Time since it started. `None` while it has no process yet.
+    pub age: Option<Duration>,
+    /// Time since its stop signal is known to have reached it.
+    pub signalled: Option<Duration>,
     /// It runs an older image or config than a new worker would.
     pub outdated: bool,
+    /// Why a stop signal might not reach its code, where something suggests that.
+    pub signal_trap: Option<&'static str>,
+}
+
+impl Worker {
+    /// An up-to-date worker that has not been signalled.
+    pub fn new(id: impl Into<String>, name: impl Into<String>, state: WorkerState, age: Option<Duration>) -> Self {
+        Self { id: id.into(), name: name.into(), state, age, signalled: None, outdated: false, signal_trap: None }
+    }
 }
 
 /// A worker's place in its life.
@@ -27,10 +38,25 @@ pub enum WorkerState {
     Running,
     /// Its health check passes.
     Healthy,
-    /// Restarting, paused or unhealthy: it takes a place and does no work.
-    Failing,
+    /// Its health check fails.
+    Unhealthy,
+    /// Paused, or waiting to be restarted by its engine.
+    Stalled,
     /// Signalled, and finishing its jobs.
     Draining,
+}
+
+/// What the broker, or a `busy` check, shows of one worker.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Hint {
+    /// It holds a job.
+    pub holding: bool,
+    /// Something shows it holding none.
+    pub empty: bool,
+    /// Its job slots that are blocked, waiting for a job.
+    pub waiting: u32,
+    /// Changes when it takes a job.
+    pub takes: Option<u64>,
 }
 
 /// A pool's workers, counted by state.
@@ -60,7 +86,7 @@ impl Fleet {
             starting: count(WorkerState::Starting),
             running: count(WorkerState::Running),
             healthy: count(WorkerState::Healthy),
-            failing: count(WorkerState::Failing),
+            failing: count(WorkerState::Unhealthy) + count(WorkerState::Stalled),
             draining: count(WorkerState::Draining),
             ..Self::default()
         }
@@ -79,16 +105,16 @@ pub struct Plan {
     pub count: u32,
     /// The ids of the workers to signal.
     pub stop: Vec<String>,
+    /// The ids of the workers whose `drain_timeout` has passed.
+    pub kill: Vec<String>,
 }
 
 impl Plan {
-    /// Leads from `workers` to `count`. Those that do no work go first, then the outdated, then the newest.
+    /// Leads straight from `workers` to `count`, stopping the newest. The engine's own plans take more care.
     pub fn toward(count: u32, workers: &[Worker]) -> Self {
         let mut active: Vec<&Worker> = workers.iter().filter(|worker| worker.state != WorkerState::Draining).collect();
-        active.sort_by_key(|worker| {
-            (Reverse(worker.state == WorkerState::Failing), Reverse(worker.outdated), worker.age)
-        });
-        let surplus = active.len().saturating_sub(count as usize);
-        Self { count, stop: active[..surplus].iter().map(|worker| worker.id.clone()).collect() }
+        active.sort_by_key(|worker| worker.age);
+        active.truncate(active.len().saturating_sub(count as usize));
+        Self { count, stop: active.iter().map(|worker| worker.id.clone()).collect(), kill: Vec::new() }
     }
 }

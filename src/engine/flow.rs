@@ -61,6 +61,8 @@ pub struct Flow {
     staleness: Seconds,
     /// The longest that work has lately gone uncommitted.
     commit_period: Seconds,
+    /// When a pool that had been quiet last had a backlog.
+    last_backlog: Option<Seconds>,
 }
 
 impl Flow {
@@ -69,6 +71,9 @@ impl Flow {
         let Reading { in_flight, arrived, completed, written, .. } = *reading;
         let mark = Mark { at: now, waiting, reported_waiting: reading.waiting, in_flight, arrived, completed };
         self.staleness = reading.staleness.as_secs_f64();
+        if reading.waiting > 0 && (in_flight.unwrap_or(0) == 0 || self.awaits_counts(now)) {
+            self.last_backlog = Some(now);
+        }
         let last = self.last.replace(mark);
         let counters_moved = last.is_none_or(|last| (last.arrived, last.completed) != (arrived, completed));
         if counters_moved || reading.waiting > 0 || in_flight > Some(0) || written == Some(true) {
@@ -109,6 +114,11 @@ impl Flow {
     /// How far the count of completions may trail.
     pub fn lag(&self) -> Seconds {
         self.staleness + self.commit_period
+    }
+
+    /// Whether jobs have just been taken that a late count may not show yet.
+    pub fn awaits_counts(&self, now: Seconds) -> bool {
+        self.last_backlog.is_some_and(|at| now - at < 2.0 * self.staleness)
     }
 
     /// What happens unseen is not known to be nothing.

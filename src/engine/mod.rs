@@ -14,20 +14,28 @@ mod policy;
 mod probe;
 mod readiness;
 mod reason;
+mod retire;
 #[cfg(test)]
 mod tests;
 mod throughput;
 mod uncommitted;
+mod warning;
 
-use std::time::Duration;
+use std::{collections::HashMap, time::Duration};
 
 use tidegate_scalers::Reading;
 
-use self::{backoff::Backoff, model::Model, pace::Pace};
+use self::{
+    backoff::Backoff,
+    model::Model,
+    pace::Pace,
+    retire::{Retirement, Situation},
+};
 pub use self::{
-    fleet::{Fleet, Plan, Worker, WorkerState},
-    policy::{Fallback, Pacing, Policy},
+    fleet::{Fleet, Hint, Plan, Worker, WorkerState},
+    policy::{Fallback, Pacing, Policy, StopOrder},
     reason::Reason,
+    warning::Warning,
 };
 use crate::units::Span;
 
@@ -52,6 +60,8 @@ pub struct Decision {
     pub desired: u32,
     /// The largest ask, then each rule that changed it, in order.
     pub reasons: Vec<Reason>,
+    /// What the operator should know.
+    pub warnings: Vec<Warning>,
     /// The numbers behind it.
     pub figures: Figures,
     /// When the decision may change with no new message, if a timer is running.
@@ -112,17 +122,89 @@ pub struct Engine {
     model: Model,
     pace: Pace,
     backoff: Backoff,
+    retirement: Retirement,
+    /// The last count that was decided on a reading.
+    informed: Option<u32>,
+    readable: bool,
+    ceiling: u32,
+}
+
+/// What an engine has measured, for the next one to start from.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Learned {
+    /// One worker's jobs each second.
+    pub throughput: Option<f64>,
+    /// Seconds from a start request to a worker being ready.
+    pub startup: Option<f64>,
+    /// The most workers that have been watched at work.
+    pub watched: u32,
 }
 
 impl Engine {
     /// An engine that has seen nothing yet.
     pub fn new(policy: Policy) -> Self {
         let model = Model::new(&policy);
-        Self { policy, now: 0.0, last_staffed: None, model, pace: Pace::default(), backoff: Backoff::default() }
+        let (pace, backoff, retirement) = Default::default();
+        Self {
+            ceiling: policy.max,
+            policy,
+            now: 0.0,
+            last_staffed: None,
+            model,
+            pace,
+            backoff,
+            retirement,
+            informed: None,
+            readable: false,
+        }
+    }
+
+    /// Starts from what an earlier engine measured.
+    pub fn recall(&mut self, learned: Learned) {
+        let plausible = |value: &f64| value.is_finite() && *value > 0.0;
+        learned.throughput.filter(plausible).into_iter().for_each(|rate| self.model.throughput.set(rate));
+        learned.startup.filter(plausible).into_iter().for_each(|time| self.model.readiness.recall_startup(time));
+        self.model.watched = learned.watched;
+    }
+
+    /// What has been measured so far.
+    pub fn learned(&self) -> Learned {
+        let Model { throughput, readiness, watched, .. } = &self.model;
+        Learned { throughput: throughput.known(), startup: readiness.measured_startup(), watched: *watched }
+    }
+
+    /// Whether starts have failed or workers died, with none lasting since.
+    pub fn is_backing_off(&self) -> bool {
+        self.backoff.is_troubled()
+    }
+
+    /// Whether [`Self::plan`] would use hints. They cost the broker something, so they are fetched only then.
+    pub fn wants_hints(&self, decision: &Decision, workers: &[Worker]) -> bool {
+        self.retirement.wants_hints(decision.desired, workers)
+    }
+
+    /// Whether a worker was known to be idle when the last plans stopped it.
+    pub fn stopped_idle(&self, id: &str) -> bool {
+        self.retirement.was_idle(id)
+    }
+
+    /// Chooses the workers to stop for the latest `decision`, and adds to its reasons and warnings.
+    pub fn plan(&mut self, decision: &mut Decision, workers: &[Worker], hints: &HashMap<String, Hint>) -> Plan {
+        let situation = Situation {
+            now: self.now,
+            unready: self.model.readiness.pending(),
+            waiting: self.readable.then_some(self.model.waiting),
+            job_time: self.model.job_time(),
+            ceiling: self.ceiling,
+        };
+        self.retirement.plan(&self.policy, &situation, workers, hints, decision)
     }
 
     /// Takes in what was seen at `now`, which counts from any fixed moment, and decides.
     pub fn step(&mut self, now: Duration, queue: Queue<'_>, fleet: &Fleet) -> Decision {
+        // A worker that was signalled and goes on taking jobs is still capacity.
+        let lingering = self.retirement.lingering().min(fleet.draining);
+        let fleet = &Fleet { running: fleet.running + lingering, draining: fleet.draining - lingering, ..*fleet };
         self.observe(now.as_secs_f64(), queue, fleet);
         let mut decision = Decision::default();
         match queue {
@@ -140,6 +222,9 @@ impl Engine {
         self.pace.limit(self.now, &self.policy, fleet.active(), &mut decision);
         decision.raise_to(self.policy.min, Reason::Min { count: self.policy.min });
         self.apply_ceilings(fleet, &mut decision);
+        if self.readable {
+            self.informed = Some(decision.desired);
+        }
         decision
     }
 
@@ -148,6 +233,8 @@ impl Engine {
         if fleet.active() + fleet.draining > 0 {
             self.last_staffed = Some(self.now);
         }
+        self.readable = matches!(queue, Queue::Read(_));
+        self.ceiling = self.policy.max.min(fleet.limit.unwrap_or(u32::MAX));
         self.backoff.observe(self.now, fleet);
         match queue {
             Queue::Read(reading) => self.model.observe(self.now, reading, fleet),
@@ -166,7 +253,7 @@ impl Engine {
         decision.figures = self.figures(reading);
         self.ask_for_messages(reading, fleet, decision);
         self.pace.smooth(self.now, &self.policy, window, active, decision);
-        if quiet >= cooldown.max(self.policy.scale_in.window.map_or(0.0, Span::seconds)) {
+        if quiet > 0.0 && quiet >= cooldown.max(self.policy.scale_in.window.map_or(0.0, Span::seconds)) {
             // All that could still ask for workers is the memory of past arrivals.
             *decision = Decision { figures: decision.figures, ..Decision::default() };
         }
@@ -181,7 +268,7 @@ impl Engine {
     fn do_without(&mut self, fleet: &Fleet, decision: &mut Decision) {
         decision.figures.throughput = self.model.throughput.known();
         let (count, reason) = match self.policy.fallback {
-            Fallback::Hold => (fleet.active(), Reason::Unreadable),
+            Fallback::Hold => (fleet.active().max(self.informed.unwrap_or(0)), Reason::Unreadable),
             Fallback::Workers(count) => (count, Reason::Fallback { count }),
         };
         (decision.desired, decision.reasons) = (count, vec![reason]);
@@ -215,7 +302,7 @@ impl Engine {
             decision.lower_to(count, Reason::TargetLimit { count });
         }
         decision.lower_to(max, Reason::Max { count: max });
-        let room = fleet.limit.unwrap_or(max).min(max).saturating_sub(fleet.draining);
+        let room = self.ceiling.saturating_sub(fleet.draining);
         decision.lower_to(room.max(fleet.active()), Reason::Draining { count: fleet.draining });
         self.backoff.restrain(self.now, fleet, decision);
     }

@@ -72,6 +72,10 @@ impl Model {
         f64::from(self.readiness.ready()) * self.throughput.working().unwrap_or(0.0)
     }
 
+    pub fn job_time(&self) -> Option<Seconds> {
+        self.throughput.known().map(|rate| self.concurrency / rate)
+    }
+
     pub fn observe(&mut self, now: Seconds, reading: &Reading, fleet: &Fleet) {
         (self.waiting, self.in_hand) = (reading.waiting as f64, reading.in_flight);
         if let Some(age) = reading.uncommitted_for {
@@ -159,8 +163,7 @@ impl Model {
         if assumed.is_some_and(|before| self.probe.assumed().is_some_and(|after| after < before)) {
             self.arrivals.restart(from);
         }
-        let job_time = self.throughput.known().map_or(0.0, |rate| self.concurrency / rate);
-        self.arrivals.record(from, interval.end, arrived, job_time);
+        self.arrivals.record(from, interval.end, arrived, self.job_time().unwrap_or(0.0));
         // A late counter would date messages wrongly, so their ages go by what the workers must have taken.
         let taken =
             self.throughput.known().and(self.throughput.cautious()).unwrap_or(0.0) * room.ready * interval.length;

@@ -63,6 +63,18 @@ pub struct Pacing {
     pub limit: Option<StepLimit>,
     /// A change of at most this share of the workers is not made.
     pub tolerance: Option<Share>,
+    /// For scale-in: which go first among workers that are otherwise alike. By default the newest.
+    pub order: Option<StopOrder>,
+}
+
+/// Which workers stop first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum StopOrder {
+    /// Those with the coldest caches.
+    Newest,
+    /// Those that have had the longest to leak.
+    Oldest,
 }
 
 /// What to run while the source cannot be read: `hold`, or a number of workers.
@@ -128,6 +140,7 @@ impl Policy {
         InvalidSetting::unless(!self.latency.0.is_zero(), "latency", "must be above zero")?;
         InvalidSetting::unless(self.concurrency > 0, "concurrency", "must be at least 1")?;
         InvalidSetting::unless(self.poll.is_none_or(|poll| poll.0 >= FASTEST_POLL), "poll", "must be at least 10ms")?;
+        InvalidSetting::unless(self.scale_out.order.is_none(), "scale_out", "`order` belongs under `scale_in`")?;
         if let Fallback::Workers(count) = self.fallback {
             let problem = format_args!("{count} is not between `min` ({min}) and `max` ({max})");
             InvalidSetting::unless((min..=max).contains(&count), "fallback", problem)?;

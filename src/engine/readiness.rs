@@ -52,6 +52,14 @@ impl Readiness {
         self.startup
     }
 
+    pub fn measured_startup(&self) -> Option<Seconds> {
+        self.measured.then_some(self.startup)
+    }
+
+    pub fn recall_startup(&mut self, startup: Seconds) {
+        (self.startup, self.measured) = (startup, true);
+    }
+
     pub fn ready(&self) -> u32 {
         self.ready
     }

@@ -38,6 +38,9 @@ pub enum Reason {
     TargetLimit { count: u32 },
     Draining { count: u32 },
     BackingOff { left: Span },
+    CountsLate,
+    InLongJob { count: u32 },
+    NotReadyToStop { count: u32 },
 }
 
 impl fmt::Display for Reason {
@@ -80,6 +83,9 @@ impl fmt::Display for Reason {
             Self::ScaleInLimit { limit } => write!(f, "scale-in is limited to {limit}"),
             Self::ScaleOutLimit { limit } => write!(f, "scale-out is limited to {limit}"),
             Self::Cooldown { left } => write!(f, "the last worker stays for {left} of cooldown"),
+            Self::CountsLate => write!(f, "the broker has yet to show who took the last jobs"),
+            Self::InLongJob { count } => write!(f, "{count} in a long job will be stopped after it"),
+            Self::NotReadyToStop { count } => write!(f, "{count} still starting will be stopped once ready"),
             Self::Min { count } => write!(f, "min is {count}"),
             Self::Max { count } => write!(f, "max is {count}"),
             Self::Partitions { count } => write!(f, "the partitions can feed only {count}"),

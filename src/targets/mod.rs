@@ -3,17 +3,22 @@
 pub mod compose;
 mod containers;
 pub mod docker;
+mod hints;
 pub mod process;
 
-use std::time::Duration;
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
+use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use tidegate_scalers::Consumer;
+use tokio::sync::Notify;
 
+pub use self::containers::BusyCheck;
 use crate::{
     InvalidSetting,
-    engine::{Fleet, Plan, Worker},
+    engine::{Fleet, Hint, Plan, Worker},
 };
 
 /// One pool's workers.
@@ -22,12 +27,26 @@ pub trait Target: Send {
     /// Looks at the workers, within a bounded time. It changes nothing.
     async fn observe(&mut self) -> Result<Observation, TargetError>;
 
+    /// What the broker's `consumers`, and any `busy` check, show of the last observed workers, by id.
+    async fn hints(&mut self, consumers: Vec<Consumer>) -> HashMap<String, Hint>;
+
     /// Begins to move the last observed fleet as planned, and waits for no start and no drain.
     /// Applying a plan twice does no more than applying it once. Failures show in a later observation.
     async fn apply(&mut self, plan: &Plan) -> Result<(), TargetError>;
 
+    /// Notified when a new observation would differ. It only hastens one.
+    fn changes(&self) -> Arc<Notify>;
+
+    /// Takes in which workers an earlier daemon signalled, and when, so that none is signalled again.
+    fn recall(&mut self, _signals: Vec<(String, Timestamp)>) {}
+
+    /// Takes on new settings, if the workers could not be handed to a new target. `false` if they can.
+    fn reconfigure(&mut self, _config: &TargetConfig) -> bool {
+        false
+    }
+
     /// Called when the daemon lets go of the pool.
-    async fn release(&mut self);
+    async fn release(&mut self, drain_timeout: Option<Duration>);
 }
 
 /// What a target sees.
@@ -37,10 +56,27 @@ pub struct Observation {
     pub workers: Vec<Worker>,
     /// The cause of each start that failed, and of each worker that died, since the last observation.
     pub failures: Vec<String>,
-    /// Why only one worker can run, when that is so.
-    pub only_one: Option<String>,
+    /// The id and name of each worker that its stop signal has killed outright since then.
+    pub died_of_signal: Vec<(String, String)>,
+    /// The most workers that can run, where the target has a limit.
+    pub limit: Option<Limit>,
     /// Things that the operator should know.
     pub warnings: Vec<String>,
+    /// Someone else is deploying or removing the workers, so plans have no effect for now.
+    pub holding_off: bool,
+    /// Where another Tidegate that scales these workers runs.
+    pub rival: Option<String>,
+    /// Names these workers, in the same words for any daemon that could reach them.
+    pub claim: Option<String>,
+}
+
+/// A limit of the target's own.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Limit {
+    /// The most workers.
+    pub count: u32,
+    /// The cause, and what to do.
+    pub why: String,
 }
 
 impl Observation {
@@ -48,7 +84,7 @@ impl Observation {
     pub fn fleet(&self) -> Fleet {
         Fleet {
             failures: self.failures.len() as u32,
-            limit: self.only_one.as_ref().map(|_| 1),
+            limit: self.limit.as_ref().map(|limit| limit.count),
             ..Fleet::of(&self.workers)
         }
     }
@@ -82,11 +118,11 @@ impl TargetConfig {
     }
 
     /// Makes the target for the pool `pool`. Nothing is contacted until the first observation.
-    pub fn target(&self, pool: &str, drain_timeout: Option<Duration>) -> Box<dyn Target> {
+    pub fn target(&self, pool: &str) -> Box<dyn Target> {
         match self {
-            Self::Compose(config) => Box::new(config.target(drain_timeout)),
-            Self::Docker(config) => Box::new(config.target(pool, drain_timeout)),
-            Self::Process(config) => Box::new(config.target(pool, drain_timeout)),
+            Self::Compose(config) => Box::new(config.target()),
+            Self::Docker(config) => Box::new(config.target(pool)),
+            Self::Process(config) => Box::new(config.target(pool)),
         }
     }
 }

@@ -1,6 +1,7 @@
 mod asks;
 mod pacing;
 mod properties;
+mod stopping;
 
 use super::*;
 

@@ -6,7 +6,7 @@ fn paced(scale_in: Pacing, cooldown: &str) -> Policy {
 
 #[test]
 fn one_limit_rules_from_many_down_to_zero() {
-    let policy = paced(Pacing { window: parsed("1s"), limit: parsed("1/5s"), tolerance: None }, "1s");
+    let policy = paced(Pacing { window: parsed("1s"), limit: parsed("1/5s"), tolerance: None, order: None }, "1s");
     assert_eq!(runs(&Rig::new(policy, 5).counts(30, &queue(0, 0))), [(5, 1), (4, 5), (3, 5), (2, 5), (1, 5), (0, 9)]);
 }
 
@@ -23,7 +23,8 @@ fn a_short_cooldown_is_not_held_up_by_the_derived_window() {
 
 #[test]
 fn no_scale_in_timer_delays_growth() {
-    let mut rig = Rig::new(paced(Pacing { window: parsed("5m"), limit: parsed("1/1h"), tolerance: None }, "1h"), 3);
+    let mut rig =
+        Rig::new(paced(Pacing { window: parsed("5m"), limit: parsed("1/1h"), tolerance: None, order: None }, "1h"), 3);
     rig.counts(5, &queue(0, 0));
     assert_eq!(rig.step(&queue(90_000, 0)).desired, 100);
 }
@@ -42,7 +43,7 @@ fn a_scale_out_window_waits_out_a_spike() {
 
 #[test]
 fn tolerance_hides_a_small_change_but_not_the_last_step() {
-    let tolerant = Pacing { tolerance: parsed("10%"), window: parsed("0s"), limit: None };
+    let tolerant = Pacing { tolerance: parsed("10%"), window: parsed("0s"), limit: None, order: None };
     let policy = Policy { scale_in: tolerant.clone(), scale_out: tolerant, ..policy(100, "1/h") };
     assert_eq!(Rig::new(policy.clone(), 20).counts(3, &queue(0, 18)), [20; 3]);
     assert_eq!(Rig::new(policy.clone(), 20).step(&queue(2, 20)).desired, 20);

@@ -26,8 +26,8 @@ prop_compose! {
             min, concurrency, activation, startup, cooldown,
             latency: Span(latency + Duration::from_millis(1)),
             throughput: throughput.map(|power| crate::units::Rate(10f64.powf(power))),
-            scale_in: Pacing { window, limit, tolerance: parsed("10%") },
-            scale_out: Pacing { window: out_window, limit, tolerance: None },
+            scale_in: Pacing { window, limit, tolerance: parsed("10%"), order: None },
+            scale_out: Pacing { window: out_window, limit, tolerance: None, order: None },
             fallback: fallback.map_or(Fallback::Hold, |count| Fallback::Workers(count.clamp(min, max))),
             ..Policy::up_to(max)
         }

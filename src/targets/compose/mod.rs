@@ -1,19 +1,26 @@
 //! Replicas of a Compose service, cloned from a container that Compose made.
 
+mod copied;
 mod project;
 mod replica;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use async_trait::async_trait;
 use bollard::Docker;
+use futures::FutureExt;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use self::replica::Template;
 use super::{
-    Target, TargetError,
-    containers::{Blueprint, Container, ContainerTarget, Findings, Recipe, default_warm},
+    Limit, Target, TargetError,
+    containers::{
+        Blueprint, BusyCheck, Container, ContainerTarget, Files, Findings, Label, Recipe, default_warm, feed,
+    },
 };
 use crate::InvalidSetting;
 
@@ -22,10 +29,14 @@ const SERVICE: &str = "com.docker.compose.service";
 const NUMBER: &str = "com.docker.compose.container-number";
 const CONFIG_HASH: &str = "com.docker.compose.config-hash";
 const ONE_OFF: &str = "com.docker.compose.oneoff";
+const VERSION: &str = "com.docker.compose.version";
 const HOOK: &str = "com.docker.compose.hook";
 const REPLACES: &str = "com.docker.compose.replace";
 /// Marks the replicas that Tidegate made.
 const CLONE: &str = "tidegate.clone";
+
+/// The engine announces a prune when it has finished, which is after the containers have gone.
+const PRUNE_TAKES: Duration = Duration::from_secs(3);
 
 /// A service of a Compose project.
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
@@ -38,34 +49,76 @@ pub struct ComposeConfig {
     /// How many stopped containers to keep. Those that Compose made are always kept.
     #[serde(default = "default_warm")]
     pub warm: u32,
+    /// How to tell that a worker is in a job, where the broker cannot.
+    pub busy: Option<BusyCheck>,
 }
 
 impl ComposeConfig {
     pub(super) fn validate(&self) -> Result<(), InvalidSetting> {
         InvalidSetting::unless(!self.service.is_empty(), "service", "must not be empty")?;
+        self.busy.iter().try_for_each(BusyCheck::validate)?;
         InvalidSetting::unless(self.project.as_deref() != Some(""), "project", "must not be empty")
     }
 
-    pub(super) fn target(&self, drain_timeout: Option<Duration>) -> impl Target + use<> {
-        let service = Service { name: self.service.clone(), project: self.project.clone(), template: None };
-        ContainerTarget::new(service, self.warm, drain_timeout)
+    pub(super) fn target(&self) -> impl Target + use<> {
+        let (name, project) = (self.service.clone(), self.project.clone());
+        let service = Service { name, project, template: None, files: None, lost: None };
+        ContainerTarget::new(service, self.warm, self.busy.clone())
     }
 }
 
 struct Service {
     name: String,
     project: Option<String>,
+    /// Kept when its container is gone. It holds secrets, so it lives only in memory.
     template: Option<Template>,
+    files: Option<Files>,
+    /// When the container that Compose made was missed, and what became of it.
+    lost: Option<(Instant, Loss)>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Loss {
+    Unexplained,
+    Pruned,
+    RemovedOnPurpose,
+}
+
+impl Service {
+    fn explain_loss(&mut self) -> Loss {
+        let (missed, loss) = self.lost.get_or_insert((Instant::now(), Loss::Unexplained));
+        // A prune that has many containers to go through may end long after ours went.
+        if *loss != Loss::Pruned
+            && missed.elapsed() < 20 * PRUNE_TAKES
+            && feed::pruned_since(missed.checked_sub(PRUNE_TAKES).unwrap_or(*missed))
+        {
+            *loss = Loss::Pruned;
+        } else if *loss == Loss::Unexplained && missed.elapsed() > PRUNE_TAKES {
+            *loss = Loss::RemovedOnPurpose;
+        }
+        *loss
+    }
+
+    fn adopt(&mut self, container: &Arc<Container>) -> Findings {
+        let old = self.template.as_ref().map(Template::container);
+        // Compose copies files in when it first starts a container, which may be after it was first seen.
+        let same_files = old.is_some_and(|old| {
+            old.id == container.id && (old.started > old.created || old.started == container.started)
+        });
+        self.files.take_if(|_| !same_files);
+        self.lost = None;
+        self.template.insert(Template::new(container.clone())).findings()
+    }
 }
 
 #[async_trait]
 impl Blueprint for Service {
-    async fn labels(&mut self, docker: &Docker) -> Result<Vec<String>, TargetError> {
+    async fn labels(&mut self, docker: &Docker) -> Result<Vec<Label>, TargetError> {
         let project = match &self.project {
             Some(project) => project,
             None => self.project.insert(project::own(docker).await?),
         };
-        Ok(vec![format!("{PROJECT}={project}"), format!("{SERVICE}={}", self.name)])
+        Ok(vec![(PROJECT, project.clone()), (SERVICE, self.name.clone())])
     }
 
     async fn study(&mut self, docker: &Docker, containers: &mut Vec<Arc<Container>>) -> Result<Findings, TargetError> {
@@ -73,27 +126,73 @@ impl Blueprint for Service {
         if containers.iter().any(|container| project::is_own_container(container)) {
             return Err(TargetError(format!("`{}` is Tidegate's own service; name the workers' service", self.name)));
         }
-        let newest = containers.iter().max_by_key(|container| (container.label(CLONE).is_none(), container.created));
-        let Some(newest) = newest else {
-            let project = self.project.as_deref().unwrap_or_default();
-            return Err(project::missing_service(docker, project, &self.name).await);
-        };
-        Ok(self.template.insert(Template::new(newest.clone())).findings())
+        let is_original = |container: &Container| container.label(CLONE).is_none();
+        let had_original = self.template.as_ref().is_some_and(|template| is_original(template.container()));
+        let newest = containers.iter().max_by_key(|container| (is_original(container), container.created));
+        if let Some(newest) = newest.filter(|newest| is_original(newest) || !had_original) {
+            return Ok(self.adopt(newest));
+        }
+        let loss = if had_original { self.explain_loss() } else { Loss::RemovedOnPurpose };
+        let usual = self.template.as_ref().map(Template::findings).unwrap_or_default();
+        match loss {
+            Loss::Pruned => Ok(usual),
+            Loss::Unexplained => Ok(Findings { unsettled: true, ..usual }),
+            Loss::RemovedOnPurpose if containers.is_empty() => {
+                Err(project::missing_service(docker, self.project.as_deref().unwrap_or_default(), &self.name).await)
+            }
+            Loss::RemovedOnPurpose => {
+                let why =
+                    format!("the service `{}` was removed, so its copies are being stopped and removed too", self.name);
+                Ok(Findings { limit: Some(Limit { count: 0, why }), ..usual })
+            }
+        }
+    }
+
+    fn prepare(&mut self, docker: &Docker) -> Option<Recipe> {
+        let template = self.template.as_ref()?;
+        let container = template.container();
+        self.files.take_if(|files| files.peek().is_some_and(Result::is_err));
+        let copies_files = container.label(VERSION).is_some_and(|version| !version.starts_with("1."));
+        if copies_files && self.files.is_none() && self.lost.is_none() {
+            let (docker, container) = (docker.clone(), container.clone());
+            let fetch = async move {
+                let files = copied::fetch(&docker, &container).await;
+                files.map_err(|error| {
+                    TargetError(format!("cannot read the secrets and configs in {}: {error}", container.name))
+                })
+            };
+            tokio::spawn(self.files.insert(fetch.boxed().shared()).clone());
+        }
+        let (missed, _) =
+            self.lost.as_mut().filter(|(missed, loss)| *loss == Loss::Pruned && *missed <= Instant::now())?;
+        // Should it fail, as when the image was pruned too, it is tried again no sooner than this.
+        *missed = Instant::now() + 10 * PRUNE_TAKES;
+        Some(Recipe { files: self.files.clone(), ..template.copy(container.name.clone())? })
     }
 
     fn is_outdated(&self, container: &Container) -> bool {
-        self.template.as_ref().is_some_and(|template| !template.matches(container))
+        let removed = self.lost.is_some_and(|(_, loss)| loss == Loss::RemovedOnPurpose);
+        removed || self.template.as_ref().is_some_and(|template| !template.matches(container))
     }
 
     fn is_disposable(&self, container: &Container) -> bool {
-        container.label(CLONE).is_some() && self.template.as_ref().is_some_and(|template| !template.is(container))
+        container.label(CLONE).is_some()
+            && self.template.as_ref().is_some_and(|template| template.container().id != container.id)
     }
 
     fn number(&self, container: &Container) -> Option<u32> {
         container.label(NUMBER)?.parse().ok()
     }
 
+    /// Above the template's, since Compose keeps the lowest numbers when it trims.
+    fn first_number(&self) -> u32 {
+        self.template
+            .as_ref()
+            .and_then(|template| self.number(template.container()))
+            .map_or(1, |number| number.saturating_add(1))
+    }
+
     fn recipe(&self, number: u32) -> Option<Recipe> {
-        self.template.as_ref()?.replica(number)
+        Some(Recipe { files: self.files.clone(), ..self.template.as_ref()?.replica(number)? })
     }
 }

@@ -1,29 +1,14 @@
 //! Finding the project that Tidegate runs in, and what else is in a project.
 
-use std::{
-    collections::{BTreeSet, HashMap},
-    sync::LazyLock,
-};
+use std::collections::{BTreeSet, HashMap};
 
 use bollard::{Docker, query_parameters::ListContainersOptions};
 
 use super::{PROJECT, SERVICE};
 use crate::targets::{
     TargetError,
-    containers::{Container, client::if_present},
+    containers::{Container, client::if_present, rival::OWN_CONTAINER},
 };
-
-/// The engine mounts `/etc/hostname` from a folder named for the container, whatever the host name is set to.
-static OWN_CONTAINER: LazyLock<Option<String>> = LazyLock::new(|| {
-    let mounts = std::fs::read_to_string("/proc/self/mountinfo").ok()?;
-    let hostname_mount = mounts.lines().find(|line| line.split(' ').nth(4) == Some("/etc/hostname"))?;
-    hostname_mount.split(['/', ' ']).find(|part| is_generated_id(part)).map(str::to_owned)
-});
-
-/// Whether `name` is of the kind that the engine gives to containers and anonymous volumes.
-pub fn is_generated_id(name: &str) -> bool {
-    name.len() == 64 && name.bytes().all(|byte| byte.is_ascii_hexdigit())
-}
 
 pub fn is_own_container(container: &Container) -> bool {
     OWN_CONTAINER.as_ref() == Some(&container.id)

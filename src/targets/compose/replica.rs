@@ -4,8 +4,11 @@ use std::{collections::HashMap, sync::Arc};
 
 use bollard::models::{ContainerCreateBody, EndpointSettings, HostConfig, NetworkingConfig, RestartPolicyNameEnum};
 
-use super::{CLONE, CONFIG_HASH, NUMBER, PROJECT, REPLACES, SERVICE, project::is_generated_id};
-use crate::targets::containers::{Container, Findings, Recipe};
+use super::{CLONE, CONFIG_HASH, NUMBER, PROJECT, REPLACES, SERVICE};
+use crate::targets::{
+    Limit,
+    containers::{Container, Findings, Recipe, is_generated_id},
+};
 
 pub struct Template(Arc<Container>);
 
@@ -14,8 +17,8 @@ impl Template {
         Self(container)
     }
 
-    pub fn is(&self, container: &Container) -> bool {
-        self.0.id == container.id
+    pub fn container(&self) -> &Arc<Container> {
+        &self.0
     }
 
     pub fn matches(&self, container: &Container) -> bool {
@@ -27,7 +30,7 @@ impl Template {
         let mut warnings = Vec::new();
         if self.0.host.restart_policy.as_ref().and_then(|policy| policy.name) == Some(RestartPolicyNameEnum::ALWAYS) {
             warnings.push(format!(
-                "`{service}` has `restart: always`, so its stopped containers all start when Docker does; use `unless-stopped`"
+                "`{service}` has `restart: always`, so its stopped container starts whenever Docker does; use `unless-stopped`"
             ));
         }
         if self.0.config.stop_timeout.is_none() {
@@ -36,9 +39,12 @@ impl Template {
             ));
         }
         Findings {
-            only_one: self.bar_to_replicas().map(|bar| format!("the service `{service}` cannot have replicas: {bar}")),
+            limit: self
+                .bar_to_replicas()
+                .map(|bar| Limit { count: 1, why: format!("the service `{service}` cannot have replicas: {bar}") }),
             start_one_at_a_time: self.host_ports().next().is_some(),
             warnings,
+            unsettled: false,
         }
     }
 
@@ -77,7 +83,18 @@ impl Template {
     }
 
     pub fn replica(&self, number: u32) -> Option<Recipe> {
-        let name = format!("{}{number}", self.name_prefix()?);
+        let mut recipe = self.copy(format!("{}{number}", self.name_prefix()?))?;
+        let labels = recipe.body.labels.get_or_insert_default();
+        labels.extend([(NUMBER.to_owned(), number.to_string()), (CLONE.to_owned(), "true".to_owned())]);
+        let restart = recipe.body.host_config.as_mut().and_then(|host| host.restart_policy.as_mut());
+        // Or every stopped copy would start when Docker does.
+        if let Some(restart) = restart.filter(|restart| restart.name == Some(RestartPolicyNameEnum::ALWAYS)) {
+            restart.name = Some(RestartPolicyNameEnum::UNLESS_STOPPED);
+        }
+        Some(recipe)
+    }
+
+    pub fn copy(&self, name: String) -> Option<Recipe> {
         // The two types are the same document, but for the parts set below.
         let mut body: ContainerCreateBody =
             serde_json::to_value(&self.0.config).and_then(serde_json::from_value).ok()?;
@@ -87,9 +104,7 @@ impl Template {
         if body.hostname.as_deref() == Some(self.0.short_id()) || shares_a_host_name(&host) {
             body.hostname = None;
         }
-        let labels = body.labels.get_or_insert_default();
-        labels.remove(REPLACES);
-        labels.extend([(NUMBER.to_owned(), number.to_string()), (CLONE.to_owned(), "true".to_owned())]);
+        body.labels.get_or_insert_default().remove(REPLACES);
         renew_anonymous_volumes(&mut host, body.volumes.get_or_insert_default());
 
         let mut networks: Vec<_> =
@@ -102,7 +117,7 @@ impl Template {
         let first: HashMap<_, _> = networks.extract_if(.., |(network, _)| is_first(network)).collect();
         body.networking_config = Some(NetworkingConfig { endpoints_config: Some(first) });
         body.host_config = Some(host);
-        Some(Recipe { name, body, more_networks: networks, pull_first: false })
+        Some(Recipe { name, body, more_networks: networks, pull_first: false, files: None })
     }
 
     /// Keeps what the user chose, and nothing that the engine gave to the template alone.
@@ -111,6 +126,7 @@ impl Template {
         let renamed = |alias: &String| if *alias == self.0.name { name.to_owned() } else { alias.clone() };
         EndpointSettings {
             aliases: Some(aliases.map(renamed).collect()),
+            ipam_config: old.ipam_config.clone(),
             links: old.links.clone(),
             driver_opts: old.driver_opts.clone(),
             gw_priority: old.gw_priority,

@@ -8,7 +8,12 @@ use bollard::models::{
 };
 use jiff::Timestamp;
 
-use crate::engine::WorkerState;
+use nix::sys::signal::Signal;
+
+use crate::{engine::WorkerState, targets::hints::Identity};
+
+/// What Docker allows a container that names no time of its own.
+const USUAL_GRACE: Duration = Duration::from_secs(10);
 
 /// A worker that ends with success sooner than this has not worked; one that ends later is recycling itself.
 pub const SHORTEST_LIFE: Duration = Duration::from_secs(10);
@@ -24,6 +29,10 @@ pub struct Container {
     pub config: ContainerConfig,
     pub host: HostConfig,
     pub network: NetworkSettings,
+    /// How often the engine has restarted it since it was last started.
+    pub restarts: i64,
+    program: String,
+    mounts: Vec<String>,
     state: ContainerState,
 }
 
@@ -39,6 +48,9 @@ impl From<ContainerInspectResponse> for Container {
             config: inspected.config.unwrap_or_default(),
             host: inspected.host_config.unwrap_or_default(),
             network: inspected.network_settings.unwrap_or_default(),
+            restarts: inspected.restart_count.unwrap_or_default(),
+            program: inspected.path.unwrap_or_default(),
+            mounts: inspected.mounts.into_iter().flatten().filter_map(|mount| mount.destination).collect(),
             state,
         }
     }
@@ -59,10 +71,10 @@ impl Container {
             Status::RUNNING => Some(match self.state.health.as_ref().and_then(|health| health.status) {
                 Some(HealthStatusEnum::STARTING) => WorkerState::Starting,
                 Some(HealthStatusEnum::HEALTHY) => WorkerState::Healthy,
-                Some(HealthStatusEnum::UNHEALTHY) => WorkerState::Failing,
+                Some(HealthStatusEnum::UNHEALTHY) => WorkerState::Unhealthy,
                 _ => WorkerState::Running,
             }),
-            Status::RESTARTING | Status::PAUSED => Some(WorkerState::Failing),
+            Status::RESTARTING | Status::PAUSED => Some(WorkerState::Stalled),
             _ => None,
         }
     }
@@ -73,13 +85,58 @@ impl Container {
     }
 
     pub fn age(&self) -> Duration {
-        Timestamp::now().duration_since(self.started).try_into().unwrap_or_default()
+        time_since(self.started)
+    }
+
+    pub fn exit_code(&self) -> i64 {
+        self.state.exit_code.unwrap_or_default()
+    }
+
+    pub fn is_mounted(&self, path: &str) -> bool {
+        self.mounts.iter().any(|mount| std::path::Path::new(path).starts_with(mount))
+    }
+
+    pub fn stop_signal(&self) -> i32 {
+        let name = self.config.stop_signal.as_deref().unwrap_or_default().to_uppercase();
+        let named = || Some(format!("SIG{}", name.trim_start_matches("SIG")).parse::<Signal>().ok()? as i32);
+        name.parse().ok().or_else(named).unwrap_or(Signal::SIGTERM as i32)
+    }
+
+    /// How long Compose's own stop waits before it kills.
+    pub fn grace(&self) -> Duration {
+        self.config.stop_timeout.and_then(|seconds| seconds.try_into().ok()).map_or(USUAL_GRACE, Duration::from_secs)
+    }
+
+    pub fn signal_trap(&self) -> Option<&'static str> {
+        if ["sh", "bash", "ash", "dash"].contains(&self.program.rsplit('/').next()?) {
+            Some(
+                "its command runs in a shell, which does not pass signals on; write it as a list, or start the worker with `exec`",
+            )
+        } else {
+            let bare = "a container's first process ignores a signal that it has no handler for; handle the signal in its code";
+            (self.host.init != Some(true)).then_some(bare)
+        }
+    }
+
+    pub fn identity(&self) -> Identity {
+        let endpoints = self.network.networks.iter().flat_map(|networks| networks.values());
+        let addresses = endpoints.flat_map(|endpoint| [&endpoint.ip_address, &endpoint.global_ipv6_address]);
+        // From inside a container, or on another host, the same number is some other process.
+        let is_its_own = |pid: &u32| {
+            std::fs::read_to_string(format!("/proc/{pid}/cgroup")).is_ok_and(|groups| groups.contains(&self.id))
+        };
+        Identity {
+            id: self.id.clone(),
+            addresses: addresses.filter_map(|address| address.as_ref()?.parse().ok()).collect(),
+            word: self.short_id().to_owned(),
+            pid: self.state.pid.and_then(|pid| pid.try_into().ok()).filter(is_its_own),
+        }
     }
 
     /// What went wrong, if it ended without being asked to and not in good order.
     pub fn cause_of_death(&self) -> Option<String> {
         let life = timestamp(&self.state.finished_at).duration_since(self.started);
-        let cause = match self.state.exit_code.unwrap_or_default() {
+        let cause = match self.exit_code() {
             _ if !self.is_parked() && self.state.status != Some(Status::RESTARTING) => return None,
             _ if self.state.oom_killed == Some(true) => "ran out of memory; raise its memory limit".to_owned(),
             0 if life.unsigned_abs() >= SHORTEST_LIFE => return None,
@@ -88,6 +145,15 @@ impl Container {
         };
         Some(format!("{0} {cause} (see `docker logs {0}`)", self.name))
     }
+}
+
+pub fn time_since(moment: Timestamp) -> Duration {
+    Timestamp::now().duration_since(moment).try_into().unwrap_or_default()
+}
+
+/// Whether `name` is of the kind that the engine gives to containers and anonymous volumes.
+pub fn is_generated_id(name: &str) -> bool {
+    name.len() == 64 && name.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
 fn timestamp(text: &Option<String>) -> Timestamp {

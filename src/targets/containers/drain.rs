@@ -1,45 +1,92 @@
-//! Stops that wait for the worker, however long it takes.
+//! Stops that wait for the worker however long it takes, and send its signal once.
 
-use std::{collections::HashMap, time::Duration};
+use std::{
+    collections::HashMap,
+    time::{Duration, Instant},
+};
 
-use bollard::{Docker, query_parameters::StopContainerOptions};
+use bollard::{
+    Docker,
+    query_parameters::{KillContainerOptions, StopContainerOptions},
+};
+use jiff::Timestamp;
 use tokio::task::JoinHandle;
 
-/// The engine answers a stop only when the container has ended, and some engines kill it if the caller hangs up.
+use super::{Container, feed};
+
+/// The engine answers a stop only when the container has ended.
 const AS_LONG_AS_IT_TAKES: Duration = Duration::from_secs(400 * 24 * 3600);
 const NEVER_KILL: i32 = -1;
+/// A call that broke off may have arrived all the same. By this time after the engine is back, its events have told.
+const TIME_TO_TELL: Duration = Duration::from_secs(2);
 
+struct Stop {
+    call: JoinHandle<bool>,
+    at: Timestamp,
+}
+
+#[derive(Default)]
 pub struct Drains {
-    kill_after: Option<Duration>,
-    under_way: HashMap<String, JoinHandle<()>>,
+    calls: HashMap<String, Stop>,
+    /// Calls that failed, and since when the engine could have told whether they arrived.
+    in_doubt: HashMap<String, Instant>,
+    /// Signals sent by an earlier daemon.
+    recalled: HashMap<String, Timestamp>,
+    /// Without the engine's events, a call is the only evidence.
+    unwitnessed: bool,
 }
 
 impl Drains {
-    pub fn new(kill_after: Option<Duration>) -> Self {
-        Self { kill_after, under_way: HashMap::new() }
+    pub fn recall(&mut self, signals: impl IntoIterator<Item = (String, Timestamp)>) {
+        self.recalled.extend(signals);
     }
 
-    pub fn contains(&self, id: &str) -> bool {
-        self.under_way.contains_key(id)
+    /// When its stop signal reached it, whoever sent that.
+    pub fn signalled_at(&self, container: &Container) -> Option<Timestamp> {
+        let called = self.calls.get(&container.id).filter(|_| self.unwitnessed).map(|stop| stop.at);
+        let recalled = self.recalled.get(&container.id).copied().filter(|at| *at >= container.started);
+        feed::signalled_at(&container.id, container.stop_signal(), container.started).or(recalled).or(called)
     }
 
-    /// Sends the container its own stop signal, unless that was done already.
-    pub fn begin(&mut self, docker: &Docker, id: &str) {
-        let seconds = self.kill_after.map_or(NEVER_KILL, |limit| limit.as_secs_f64().ceil() as i32);
-        self.under_way.entry(id.to_owned()).or_insert_with(|| {
-            let (docker, id) = (docker.clone().with_timeout(AS_LONG_AS_IT_TAKES), id.to_owned());
-            tokio::spawn(async move {
-                if let Err(error) =
-                    docker.stop_container(&id, Some(StopContainerOptions { t: Some(seconds), signal: None })).await
-                {
-                    tracing::debug!(container = id, %error, "stop failed");
-                }
-            })
-        });
+    /// Whether a stop of ours is under way, or may be.
+    pub fn is_stopping(&self, id: &str) -> bool {
+        self.calls.contains_key(id) || self.in_doubt.contains_key(id)
     }
 
-    /// The ids whose stop has been answered.
-    pub fn take_ended(&mut self) -> Vec<String> {
-        self.under_way.extract_if(|_, stop| stop.is_finished()).map(|(id, _)| id).collect()
+    pub fn is_draining(&self, container: &Container) -> bool {
+        self.is_stopping(&container.id) || self.signalled_at(container).is_some()
+    }
+
+    /// Sends the container its own stop signal, unless that was done already. `false` if it was.
+    pub fn begin(&mut self, docker: &Docker, container: &Container) -> bool {
+        if self.is_draining(container) {
+            return false;
+        }
+        let (docker, id) = (docker.clone().with_timeout(AS_LONG_AS_IT_TAKES), container.id.clone());
+        let options = StopContainerOptions { t: Some(NEVER_KILL), signal: None };
+        let call = tokio::spawn(async move { docker.stop_container(&id, Some(options)).await.is_ok() });
+        self.calls.insert(container.id.clone(), Stop { call, at: Timestamp::now() });
+        true
+    }
+
+    /// A kill that fails is asked for again by the next plan.
+    pub fn kill(&self, docker: &Docker, container: &Container) {
+        let (docker, id) = (docker.clone(), container.id.clone());
+        tokio::spawn(async move { docker.kill_container(&id, None::<KillContainerOptions>).await });
+    }
+
+    /// The ids whose stop has been answered. To be called when the engine has just been heard from.
+    pub async fn take_ended(&mut self, witnessed: bool) -> Vec<String> {
+        self.unwitnessed = !witnessed;
+        self.in_doubt.retain(|_, since| since.elapsed() < TIME_TO_TELL);
+        let ended: Vec<_> = self.calls.extract_if(|_, stop| stop.call.is_finished()).collect();
+        let mut ids = Vec::new();
+        for (id, stop) in ended {
+            if !stop.call.await.unwrap_or(false) {
+                self.in_doubt.insert(id.clone(), Instant::now());
+            }
+            ids.push(id);
+        }
+        ids
     }
 }

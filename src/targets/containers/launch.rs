@@ -8,15 +8,19 @@ use std::sync::{
 use bollard::{
     Docker,
     models::{ContainerCreateBody, EndpointSettings, NetworkConnectRequest},
-    query_parameters::{CreateContainerOptions, CreateImageOptions, RemoveContainerOptions},
+    query_parameters::{CreateContainerOptions, CreateImageOptions, RemoveContainerOptions, UploadToContainerOptions},
 };
-use futures::{FutureExt, TryStreamExt};
+use bytes::Bytes;
+use futures::{
+    FutureExt, TryStreamExt,
+    future::{BoxFuture, OptionFuture, Shared},
+};
 use tokio::{
-    sync::{OnceCell, Semaphore},
+    sync::{Notify, OnceCell, Semaphore},
     task::JoinHandle,
 };
 
-use super::client::if_present;
+use super::{Container, client::if_present, rival};
 use crate::targets::TargetError;
 
 /// The engine gains little from more, and one pool's burst should leave room for another's first worker.
@@ -29,47 +33,59 @@ pub struct Recipe {
     /// Networks beyond the first: before API 1.44 a container is created on only one.
     pub more_networks: Vec<(String, EndpointSettings)>,
     pub pull_first: bool,
+    pub files: Option<Files>,
 }
 
+/// A tar archive to unpack in a new container, which may still be on its way.
+pub type Files = Shared<BoxFuture<'static, Result<Bytes, TargetError>>>;
+
 pub enum Origin {
-    Parked { id: String, name: String },
+    Parked(Arc<Container>),
     New(Box<Recipe>),
+    /// Made, and left stopped.
+    Spare(Box<Recipe>),
+}
+
+impl Origin {
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Parked(container) => &container.name,
+            Self::New(recipe) | Self::Spare(recipe) => &recipe.name,
+        }
+    }
 }
 
 pub struct Launches {
     under_way: Vec<Launch>,
     turns: Arc<Semaphore>,
+    wake: Arc<Notify>,
 }
 
 struct Launch {
     name: String,
+    starts: bool,
     /// Set by whichever comes first, the task's turn or a cancellation.
     claimed: Arc<AtomicBool>,
     task: JoinHandle<Result<(), TargetError>>,
 }
 
-impl Default for Launches {
-    fn default() -> Self {
-        Self { under_way: Vec::new(), turns: Arc::new(Semaphore::new(STARTS_AT_ONCE)) }
-    }
-}
-
 impl Launches {
-    pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.under_way.iter().map(|launch| launch.name.as_str())
+    pub fn new(wake: Arc<Notify>) -> Self {
+        Self { under_way: Vec::new(), turns: Arc::new(Semaphore::new(STARTS_AT_ONCE)), wake }
+    }
+
+    pub fn names(&self, only_starts: bool) -> impl Iterator<Item = &str> {
+        self.under_way.iter().filter(move |launch| launch.starts || !only_starts).map(|launch| launch.name.as_str())
     }
 
     pub fn begin(&mut self, docker: &Docker, origins: Vec<Origin>, one_at_a_time: bool) {
         let pulled = Arc::new(OnceCell::new());
         let weight = if one_at_a_time { STARTS_AT_ONCE as u32 } else { 1 };
         for origin in origins {
-            let name = match &origin {
-                Origin::Parked { name, .. } => name.clone(),
-                Origin::New(recipe) => recipe.name.clone(),
-            };
+            let (name, starts) = (origin.name().to_owned(), !matches!(origin, Origin::Spare(_)));
             let claimed = Arc::new(AtomicBool::new(false));
             let (docker, turns, pulled, claim) = (docker.clone(), self.turns.clone(), pulled.clone(), claimed.clone());
-            let task = tokio::spawn(async move {
+            let launch = async move {
                 if let Origin::New(recipe) = &origin
                     && recipe.pull_first
                 {
@@ -78,8 +94,10 @@ impl Launches {
                 }
                 let _turn = turns.acquire_many(weight).await;
                 if claim.swap(true, Ordering::SeqCst) { Ok(()) } else { start(&docker, origin).await }
-            });
-            self.under_way.push(Launch { name, claimed, task });
+            };
+            let wake = self.wake.clone();
+            let task = tokio::spawn(launch.inspect(move |_| wake.notify_one()));
+            self.under_way.push(Launch { name, starts, claimed, task });
         }
     }
 
@@ -94,13 +112,14 @@ impl Launches {
         });
     }
 
-    /// The launches that have ended, by container name.
-    pub fn take_ended(&mut self) -> Vec<(String, Result<(), TargetError>)> {
+    /// The launches that have ended, by container name, and whether each started its container.
+    pub fn take_ended(&mut self) -> Vec<(String, Result<bool, TargetError>)> {
         let ended = self.under_way.extract_if(.., |launch| launch.task.is_finished());
         ended
             .map(|launch| {
                 let result = tokio::task::unconstrained(launch.task).now_or_never().and_then(Result::ok);
-                (launch.name, result.unwrap_or_else(|| Err(TargetError("the start was interrupted".into()))))
+                let result = result.unwrap_or_else(|| Err(TargetError("the start was interrupted".into())));
+                (launch.name, result.map(|()| launch.starts))
             })
             .collect()
     }
@@ -114,22 +133,35 @@ impl Launches {
 
 async fn start(docker: &Docker, origin: Origin) -> Result<(), TargetError> {
     let id = match origin {
-        Origin::Parked { id, .. } => id,
+        Origin::Parked(container) => container.id.clone(),
         Origin::New(recipe) => create(docker, *recipe).await?,
+        Origin::Spare(recipe) => return create(docker, *recipe).await.map(drop),
     };
     docker.start_container(&id, None).await?;
     Ok(())
 }
 
-async fn create(docker: &Docker, recipe: Recipe) -> Result<String, TargetError> {
+async fn create(docker: &Docker, mut recipe: Recipe) -> Result<String, TargetError> {
+    let files = OptionFuture::from(recipe.files).await.transpose()?.filter(|files| !files.is_empty());
+    recipe.body.labels.get_or_insert_default().insert(rival::MAKER_LABEL.into(), rival::signature());
     let options = CreateContainerOptions { name: Some(recipe.name), ..Default::default() };
     let id = docker.create_container(Some(options), recipe.body).await?.id;
-    for (network, endpoint) in recipe.more_networks {
-        let request = NetworkConnectRequest { container: id.clone(), endpoint_config: Some(endpoint) };
-        if let Err(error) = docker.connect_network(&network, request).await {
-            remove(docker, &id).await?;
-            return Err(error.into());
+    let complete = async {
+        for (network, endpoint) in recipe.more_networks {
+            docker
+                .connect_network(
+                    &network,
+                    NetworkConnectRequest { container: id.clone(), endpoint_config: Some(endpoint) },
+                )
+                .await?;
         }
+        let Some(files) = files else { return Ok(()) };
+        let options = UploadToContainerOptions { path: "/".into(), ..Default::default() };
+        docker.upload_to_container(&id, Some(options), bollard::body_full(files)).await
+    };
+    if let Err(error) = complete.await {
+        remove(docker, &id).await?;
+        return Err(error.into());
     }
     Ok(id)
 }

@@ -1,150 +1,176 @@
 //! What the `compose` and `docker` targets share: a fleet of containers made from one blueprint.
 
+mod blueprint;
+mod busy;
 pub mod client;
 mod container;
 mod drain;
+mod fates;
+pub mod feed;
 mod launch;
+mod others;
+pub mod rival;
 mod roster;
 
-use std::{cmp::Reverse, collections::HashSet, sync::Arc, time::Duration};
+use std::{
+    cmp::Reverse,
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use async_trait::async_trait;
 use bollard::Docker;
+use futures::{StreamExt, stream};
+use jiff::Timestamp;
+use tidegate_scalers::Consumer;
+use tokio::sync::Notify;
 
 pub use self::{
-    container::{Container, SHORTEST_LIFE},
-    launch::Recipe,
+    blueprint::{Blueprint, Findings},
+    busy::BusyCheck,
+    container::{Container, SHORTEST_LIFE, is_generated_id},
+    feed::Label,
+    launch::{Files, Recipe},
 };
 use self::{
     drain::Drains,
+    fates::Fates,
+    feed::Mailbox,
     launch::{Launches, Origin},
+    others::Others,
     roster::Roster,
 };
-use super::{Observation, Target, TargetError};
-use crate::engine::{Plan, Worker, WorkerState};
+use super::{Observation, Target, TargetError, hints};
+use crate::engine::{Hint, Plan, Worker, WorkerState};
+
+const BUSY_CHECKS_AT_ONCE: usize = 16;
 
 /// Stopped containers kept for their logs and for a quick start, unless `warm` says otherwise.
 pub fn default_warm() -> u32 {
     4
 }
 
-/// Says which containers belong to a pool, and how to make another.
-#[async_trait]
-pub trait Blueprint: Send + Sync {
-    /// The `name=value` labels that all of the pool's containers carry.
-    async fn labels(&mut self, docker: &Docker) -> Result<Vec<String>, TargetError>;
-
-    /// Drops from `containers` any that are not workers, and learns from the rest what a new one looks like.
-    async fn study(&mut self, docker: &Docker, containers: &mut Vec<Arc<Container>>) -> Result<Findings, TargetError>;
-
-    /// Whether a container differs from what a new one would be.
-    fn is_outdated(&self, container: &Container) -> bool;
-
-    /// Whether a stopped container may be deleted.
-    fn is_disposable(&self, container: &Container) -> bool;
-
-    /// The number in a container's name.
-    fn number(&self, container: &Container) -> Option<u32>;
-
-    /// How to make the container with this number. `None` if no more can be made.
-    fn recipe(&self, number: u32) -> Option<Recipe>;
-}
-
-#[derive(Default)]
-pub struct Findings {
-    pub only_one: Option<String>,
-    pub start_one_at_a_time: bool,
-    pub warnings: Vec<String>,
-}
-
 pub struct ContainerTarget<B> {
     blueprint: B,
     warm: usize,
+    busy: Option<BusyCheck>,
+    wake: Arc<Notify>,
+    subscription: Option<(Vec<Label>, Arc<Mailbox>)>,
     roster: Roster,
     containers: Vec<Arc<Container>>,
-    start_one_at_a_time: bool,
+    findings: Findings,
+    rival: Option<String>,
     launches: Launches,
     drains: Drains,
-    /// Names of containers that should be running; one that is not has died.
-    expected: HashSet<String>,
+    fates: Fates,
+    others: Others,
+    holding_off: bool,
     /// Ids of containers being deleted.
     removing: HashSet<String>,
-    failures: Vec<String>,
+    /// What happened since the last observation that was handed over.
+    news: Observation,
 }
 
 impl<B: Blueprint> ContainerTarget<B> {
-    pub fn new(blueprint: B, warm: u32, drain_timeout: Option<Duration>) -> Self {
+    pub fn new(blueprint: B, warm: u32, busy: Option<BusyCheck>) -> Self {
+        let wake = Arc::new(Notify::new());
         Self {
             blueprint,
             warm: warm as usize,
+            busy,
+            launches: Launches::new(wake.clone()),
+            wake,
+            subscription: None,
             roster: Roster::default(),
             containers: Vec::new(),
-            start_one_at_a_time: false,
-            launches: Launches::default(),
-            drains: Drains::new(drain_timeout),
-            expected: HashSet::new(),
+            findings: Findings::default(),
+            rival: None,
+            drains: Drains::default(),
+            fates: Fates::default(),
+            others: Others::default(),
+            holding_off: false,
             removing: HashSet::new(),
-            failures: Vec::new(),
+            news: Observation::default(),
         }
     }
 
-    /// Must come before the listing, or a start that ends in between would be seen in neither place.
-    fn collect_ended_calls(&mut self) {
+    async fn refresh(&mut self, docker: &Docker) -> Result<(), TargetError> {
+        if self.subscription.is_none() {
+            let labels = self.blueprint.labels(docker).await?;
+            self.subscription = Some((labels.clone(), feed::subscribe(labels, self.wake.clone())));
+        }
+        let witnessed = feed::follow(docker).await?;
+        // Before the listing, or a start that ends in between would be seen in neither place.
+        self.collect_ended_calls(witnessed).await;
+        self.read_events();
+        let Some((labels, _)) = self.subscription.as_ref().filter(|_| !self.roster.is_current()) else { return Ok(()) };
+        self.containers = self.roster.read(docker, labels).await?;
+        self.findings = self.blueprint.study(docker, &mut self.containers).await?;
+        self.rival = rival::find(docker, &self.containers).await?;
+        if witnessed && self.rival.is_none() && !self.findings.unsettled {
+            self.roster.trust();
+        }
+        self.removing.retain(|id| self.containers.iter().any(|container| container.id == *id));
+        self.fates.review(&self.containers, |container| self.drains.is_draining(container), &mut self.news);
+        Ok(())
+    }
+
+    async fn collect_ended_calls(&mut self, witnessed: bool) {
         for (name, result) in self.launches.take_ended() {
-            self.roster.forget(&name);
+            self.roster.doubt(|container| container.name == name);
             match result {
-                Ok(()) => drop(self.expected.insert(name)),
-                Err(error) => self.failures.push(format!("a worker could not be started: {error}")),
+                Ok(true) => self.fates.started(name),
+                Ok(false) => {}
+                Err(error) => self.news.failures.push(format!("a worker could not be started: {error}")),
             }
         }
-        self.drains.take_ended();
+        for id in self.drains.take_ended(witnessed).await {
+            self.roster.doubt(|container| container.id == id);
+        }
     }
 
-    fn note_deaths(&mut self) {
-        for container in &self.containers {
-            if self.expected.contains(&container.name) {
-                self.failures.extend(container.cause_of_death());
+    fn read_events(&mut self) {
+        match self.subscription.as_ref().and_then(|(_, mailbox)| mailbox.take()) {
+            None => self.roster.doubt(|_| true),
+            Some(events) if events.is_empty() => {}
+            Some(events) => {
+                events.iter().for_each(|event| self.others.notice(event));
+                let changed: HashSet<&str> = events.iter().map(|event| event.id.as_str()).collect();
+                self.roster.doubt(|container| changed.contains(container.id.as_str()));
             }
         }
-        let alive = |container: &&Arc<Container>| {
-            container.worker_state().is_some()
-                && container.cause_of_death().is_none()
-                && !self.drains.contains(&container.id)
-        };
-        self.expected = self.containers.iter().filter(alive).map(|container| container.name.clone()).collect();
+    }
+
+    fn live(&self) -> impl Iterator<Item = &Arc<Container>> {
+        self.containers.iter().filter(|container| container.worker_state().is_some())
     }
 
     fn workers(&self) -> Vec<Worker> {
-        let mut launching: HashSet<&str> = self.launches.names().collect();
+        let mut launching: HashSet<&str> = self.launches.names(true).collect();
         let mut workers = Vec::new();
         for container in &self.containers {
             let Some(state) = container.worker_state() else { continue };
             launching.remove(container.name.as_str());
+            let state = if self.drains.is_draining(container) { WorkerState::Draining } else { state };
             workers.push(Worker {
-                id: container.id.clone(),
-                name: container.name.clone(),
-                state: if self.drains.contains(&container.id) { WorkerState::Draining } else { state },
-                age: container.age(),
+                signalled: self.drains.signalled_at(container).map(container::time_since),
                 outdated: self.blueprint.is_outdated(container),
+                signal_trap: container.signal_trap(),
+                ..Worker::new(&container.id, &container.name, state, Some(container.age()))
             });
         }
-        workers.extend(launching.into_iter().map(|name| Worker {
-            id: name.to_owned(),
-            name: name.to_owned(),
-            state: WorkerState::Starting,
-            age: Duration::ZERO,
-            outdated: false,
-        }));
+        workers.extend(launching.into_iter().map(|name| Worker::new(name, name, WorkerState::Starting, None)));
         workers
     }
 
     /// Stopped containers that nothing is being done to, those most worth keeping first.
     fn parked(&self) -> Vec<Arc<Container>> {
-        let launching: HashSet<&str> = self.launches.names().collect();
+        let launching: HashSet<&str> = self.launches.names(false).collect();
         let free = |container: &&Arc<Container>| {
             container.is_parked()
                 && !launching.contains(container.name.as_str())
-                && !self.drains.contains(&container.id)
+                && !self.drains.is_stopping(&container.id)
                 && !self.removing.contains(&container.id)
         };
         let mut parked: Vec<_> = self.containers.iter().filter(free).cloned().collect();
@@ -156,18 +182,22 @@ impl<B: Blueprint> ContainerTarget<B> {
 
     fn start(&mut self, docker: &Docker, count: usize) {
         let parked = self.parked().into_iter().filter(|container| !self.blueprint.is_outdated(container));
-        let parked = parked.map(|container| Origin::Parked { id: container.id.clone(), name: container.name.clone() });
         let numbers: HashSet<u32> =
             self.containers.iter().filter_map(|container| self.blueprint.number(container)).collect();
         let names: HashSet<&str> =
-            self.launches.names().chain(self.containers.iter().map(|c| c.name.as_str())).collect();
-        let new = (1..)
+            self.launches.names(false).chain(self.containers.iter().map(|c| c.name.as_str())).collect();
+        let new = (self.blueprint.first_number()..)
             .filter(|number| !numbers.contains(number))
             .map_while(|number| self.blueprint.recipe(number))
             .filter(|recipe| !names.contains(recipe.name.as_str()))
             .map(|recipe| Origin::New(Box::new(recipe)));
-        let origins = parked.chain(new).take(count).collect();
-        self.launches.begin(docker, origins, self.start_one_at_a_time);
+        let origins = parked.map(Origin::Parked).chain(new).take(count).collect();
+        self.launch(docker, origins);
+    }
+
+    fn launch(&mut self, docker: &Docker, origins: Vec<Origin>) {
+        origins.iter().for_each(|origin| self.others.expect("create", origin.name()));
+        self.launches.begin(docker, origins, self.findings.start_one_at_a_time);
     }
 
     fn trim_parked(&mut self, docker: &Docker) {
@@ -175,6 +205,7 @@ impl<B: Blueprint> ContainerTarget<B> {
             if self.blueprint.is_disposable(&container) && (rank >= self.warm || self.blueprint.is_outdated(&container))
             {
                 self.removing.insert(container.id.clone());
+                self.others.expect("destroy", &container.name);
                 let docker = docker.clone();
                 tokio::spawn(async move {
                     if let Err(error) = launch::remove(&docker, &container.id).await {
@@ -190,31 +221,58 @@ impl<B: Blueprint> ContainerTarget<B> {
 impl<B: Blueprint> Target for ContainerTarget<B> {
     async fn observe(&mut self) -> Result<Observation, TargetError> {
         let docker = client::shared().await?;
-        self.collect_ended_calls();
-        let findings = client::within_timeout(async {
-            let labels = self.blueprint.labels(&docker).await?;
-            self.containers = self.roster.read(&docker, labels).await?;
-            self.blueprint.study(&docker, &mut self.containers).await
-        })
-        .await?;
-        self.start_one_at_a_time = findings.start_one_at_a_time;
-        self.removing.retain(|id| self.containers.iter().any(|container| container.id == *id));
-        self.note_deaths();
+        client::within_timeout(self.refresh(&docker)).await?;
+        let live = self.containers.iter().filter(|container| container.worker_state().is_some());
+        let graces = live
+            .map(|container| (container.id.as_str(), self.drains.is_draining(container).then(|| container.grace())));
+        self.holding_off = self.others.are_at_work(graces) || self.findings.unsettled;
         Ok(Observation {
             workers: self.workers(),
-            failures: std::mem::take(&mut self.failures),
-            only_one: findings.only_one,
-            warnings: findings.warnings,
+            limit: self.findings.limit.clone(),
+            warnings: self.findings.warnings.clone(),
+            holding_off: self.holding_off,
+            rival: self.rival.clone(),
+            claim: self.subscription.as_ref().map(|(labels, _)| format!("{labels:?}")),
+            ..std::mem::take(&mut self.news)
         })
+    }
+
+    async fn hints(&mut self, consumers: Vec<Consumer>) -> HashMap<String, Hint> {
+        let containers: Vec<_> = self.live().cloned().collect();
+        let identities: Vec<_> = containers.iter().map(|container| container.identity()).collect();
+        let mut hints =
+            tokio::task::spawn_blocking(move || hints::attribute(&identities, &consumers)).await.unwrap_or_default();
+        if let (Some(check), Ok(docker)) = (&self.busy, &client::shared().await) {
+            let ask = |container: Arc<Container>| async move {
+                Some((container.id.clone(), check.run(docker, &container.id).await?))
+            };
+            let answers: Vec<_> =
+                stream::iter(containers).map(ask).buffer_unordered(BUSY_CHECKS_AT_ONCE).collect().await;
+            hints.extend(answers.into_iter().flatten());
+        }
+        hints
     }
 
     async fn apply(&mut self, plan: &Plan) -> Result<(), TargetError> {
         let docker = client::shared().await?;
         let leaving: HashSet<&str> = plan.stop.iter().map(String::as_str).collect();
-        self.launches.cancel(|name| leaving.contains(name));
-        for container in self.containers.iter().filter(|container| leaving.contains(container.id.as_str())) {
-            self.expected.remove(&container.name);
-            self.drains.begin(&docker, &container.id);
+        self.launches.cancel(|name| self.holding_off || leaving.contains(name));
+        for container in &self.containers {
+            if plan.kill.contains(&container.id) {
+                self.others.expect("kill", &container.name);
+                self.drains.kill(&docker, container);
+            } else if leaving.contains(container.id.as_str())
+                && !self.holding_off
+                && self.drains.begin(&docker, container)
+            {
+                self.others.expect("kill", &container.name);
+            }
+        }
+        if self.holding_off {
+            return Ok(());
+        }
+        if let Some(recipe) = self.blueprint.prepare(&docker) {
+            self.launch(&docker, vec![Origin::Spare(Box::new(recipe))]);
         }
         let active = self.workers().iter().filter(|worker| worker.state != WorkerState::Draining).count();
         if let missing @ 1.. = (plan.count as usize).saturating_sub(active) {
@@ -224,8 +282,16 @@ impl<B: Blueprint> Target for ContainerTarget<B> {
         Ok(())
     }
 
-    async fn release(&mut self) {
+    fn changes(&self) -> Arc<Notify> {
+        self.wake.clone()
+    }
+
+    fn recall(&mut self, signals: Vec<(String, Timestamp)>) {
+        self.drains.recall(signals);
+    }
+
+    async fn release(&mut self, _drain_timeout: Option<Duration>) {
         // An engine that hangs must not keep the daemon from ending.
-        let _ = tokio::time::timeout(client::READ_TIMEOUT, self.launches.finish()).await;
+        let _ = tokio::time::timeout(client::READ_TIMEOUT / 2, self.launches.finish()).await;
     }
 }

@@ -1,23 +1,36 @@
 //! The containers that carry a pool's labels.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::HashMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use bollard::{Docker, models::ContainerSummary, query_parameters::ListContainersOptions};
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::{Container, client::if_present};
+use super::{Container, client::if_present, feed::Label};
 use crate::targets::TargetError;
 
 const INSPECTIONS_AT_ONCE: usize = 8;
+/// Events only save listings; a lost one is made good within this time.
+const LIST_EVERY: Duration = Duration::from_secs(30);
+const LIST_EVERY_AT_ZERO: Duration = Duration::from_secs(600);
 
-/// Lists every time, and inspects only what changed.
+/// Lists when something may have changed, and inspects only what did.
 #[derive(Default)]
 pub struct Roster {
     known: HashMap<String, (String, Arc<Container>)>,
+    good_until: Option<Instant>,
 }
 
 impl Roster {
-    pub async fn read(&mut self, docker: &Docker, labels: Vec<String>) -> Result<Vec<Arc<Container>>, TargetError> {
+    pub fn is_current(&self) -> bool {
+        self.good_until.is_some_and(|until| Instant::now() < until)
+    }
+
+    pub async fn read(&mut self, docker: &Docker, labels: &[Label]) -> Result<Vec<Arc<Container>>, TargetError> {
+        let labels = labels.iter().map(|(name, value)| format!("{name}={value}")).collect();
         let filters = Some(HashMap::from([("label".to_owned(), labels)]));
         let listed =
             docker.list_containers(Some(ListContainersOptions { all: true, filters, ..Default::default() })).await?;
@@ -38,9 +51,16 @@ impl Roster {
         Ok(self.known.values().map(|(_, container)| container.clone()).collect())
     }
 
-    /// Forgets a container that may have changed in a way that a listing does not show.
-    pub fn forget(&mut self, name: &str) {
-        self.known.retain(|_, (_, container)| container.name != name);
+    /// Lets the last listing stand for a while.
+    pub fn trust(&mut self) {
+        let at_zero = self.known.values().all(|(_, container)| container.is_parked());
+        self.good_until = Some(Instant::now() + if at_zero { LIST_EVERY_AT_ZERO } else { LIST_EVERY });
+    }
+
+    /// Calls for a new listing, and for a new inspection of the containers that `changed` picks.
+    pub fn doubt(&mut self, changed: impl Fn(&Container) -> bool) {
+        self.good_until = None;
+        self.known.retain(|_, (_, container)| !changed(container));
     }
 }
 

@@ -3,7 +3,6 @@
 use std::{
     collections::{BTreeMap, HashMap},
     sync::Arc,
-    time::Duration,
 };
 
 use async_trait::async_trait;
@@ -19,7 +18,9 @@ use tidegate_scalers::Secret;
 pub use super::containers::client::connect;
 use super::{
     Target, TargetError,
-    containers::{Blueprint, Container, ContainerTarget, Findings, Recipe, client::if_present, default_warm},
+    containers::{
+        Blueprint, BusyCheck, Container, ContainerTarget, Findings, Label, Recipe, client::if_present, default_warm,
+    },
 };
 use crate::{InvalidSetting, units::Bytes};
 
@@ -50,10 +51,13 @@ pub struct DockerConfig {
     /// How many stopped containers to keep.
     #[serde(default = "default_warm")]
     pub warm: u32,
+    /// How to tell that a worker is in a job, where the broker cannot.
+    pub busy: Option<BusyCheck>,
 }
 
 impl DockerConfig {
     pub(super) fn validate(&self) -> Result<(), InvalidSetting> {
+        self.busy.iter().try_for_each(BusyCheck::validate)?;
         InvalidSetting::unless(!self.image.is_empty(), "image", "must not be empty")?;
         InvalidSetting::unless(
             self.cpus.is_none_or(|cpus| (0.01..1e6).contains(&cpus)),
@@ -77,7 +81,7 @@ impl DockerConfig {
         InvalidSetting::unless(self.volumes.iter().all(well_formed), "volumes", problem)
     }
 
-    pub(super) fn target(&self, pool: &str, drain_timeout: Option<Duration>) -> impl Target + use<> {
+    pub(super) fn target(&self, pool: &str) -> impl Target + use<> {
         let mut body = ContainerCreateBody {
             image: Some(self.image.clone()),
             cmd: self.command.clone(),
@@ -93,7 +97,11 @@ impl DockerConfig {
         };
         let spec = crate::fingerprint(&serde_json::to_string(&body).unwrap_or_default());
         body.labels = Some(HashMap::from([(POOL_LABEL.into(), pool.to_owned()), (SPEC_LABEL.into(), spec.clone())]));
-        ContainerTarget::new(FromImage { pool: pool.to_owned(), body, spec, image_id: None }, self.warm, drain_timeout)
+        ContainerTarget::new(
+            FromImage { pool: pool.to_owned(), body, spec, image_id: None },
+            self.warm,
+            self.busy.clone(),
+        )
     }
 }
 
@@ -107,8 +115,8 @@ struct FromImage {
 
 #[async_trait]
 impl Blueprint for FromImage {
-    async fn labels(&mut self, _: &Docker) -> Result<Vec<String>, TargetError> {
-        Ok(vec![format!("{POOL_LABEL}={}", self.pool)])
+    async fn labels(&mut self, _: &Docker) -> Result<Vec<Label>, TargetError> {
+        Ok(vec![(POOL_LABEL, self.pool.clone())])
     }
 
     async fn study(&mut self, docker: &Docker, _: &mut Vec<Arc<Container>>) -> Result<Findings, TargetError> {
@@ -139,6 +147,7 @@ impl Blueprint for FromImage {
             body: self.body.clone(),
             more_networks: Vec::new(),
             pull_first: self.image_id.is_none(),
+            files: None,
         })
     }
 }

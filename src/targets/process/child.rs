@@ -2,10 +2,13 @@
 
 use std::{
     io,
+    os::unix::process::ExitStatusExt,
     process::Stdio,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
+use futures::FutureExt;
 use nix::{
     sys::{
         signal::{Signal, kill, killpg},
@@ -13,7 +16,11 @@ use nix::{
     },
     unistd::Pid,
 };
-use tokio::{process::Command, sync::oneshot, task::JoinHandle};
+use tokio::{
+    process::{Child as Process, Command},
+    sync::{Notify, oneshot},
+    task::JoinHandle,
+};
 
 use crate::targets::containers::SHORTEST_LIFE;
 
@@ -23,16 +30,23 @@ const WATCHDOG: &str = r#"read -r _; kill -TERM "$0"; while kill -0 "$0"; do sle
 pub struct Child {
     pub pid: u32,
     pub started: Instant,
-    /// Dropping it stops the worker. `None` once that is done.
+    pub signalled: Option<Instant>,
+    pub outdated: bool,
+    /// Dropping it stops the worker.
     keep_running: Option<oneshot::Sender<()>>,
-    /// Ends with the process, and gives the cause if it died.
-    pub end: JoinHandle<Option<String>>,
+    pub end: JoinHandle<End>,
+}
+
+pub enum End {
+    InOrder,
+    Died(String),
+    OfItsSignal,
 }
 
 impl Child {
-    pub fn spawn(mut command: Command, kill_after: Option<Duration>) -> io::Result<Self> {
+    pub fn spawn(mut command: Command, wake: Arc<Notify>) -> io::Result<Self> {
         // In groups of their own, so that a terminal's Ctrl-C is not a second signal.
-        let mut process = command.stdin(Stdio::null()).process_group(0).spawn()?;
+        let process = command.stdin(Stdio::null()).process_group(0).spawn()?;
         let pid = process.id().unwrap_or_default();
         let mut watchdog = Command::new("/bin/sh");
         watchdog
@@ -43,52 +57,66 @@ impl Child {
         // An image without a shell is a container, whose processes all end with the daemon anyway.
         let watchdog = watchdog.process_group(0).spawn().ok();
         let (keep_running, stop) = oneshot::channel();
-        let started = Instant::now();
-        let end = tokio::spawn(async move {
-            let exit = tokio::select! {
-                exit = process.wait() => exit.ok(),
-                _ = stop => None,
-            };
-            if let Some(mut watchdog) = watchdog {
-                let _input = watchdog.stdin.take();
-                let _ = watchdog.kill().await;
-            }
-            let group = Pid::from_raw(pid as i32);
-            if exit.is_none() {
-                // Signalling fails only if the process has ended already.
-                let _ = kill(group, Signal::SIGTERM);
-            }
-            if tokio::time::timeout(kill_after.unwrap_or(Duration::MAX), whole_group_ends(&mut process, group))
-                .await
-                .is_err()
-            {
-                let _ = killpg(group, Signal::SIGKILL);
-                let _ = process.wait().await;
-            }
-            let died = exit.filter(|exit| !exit.success() || started.elapsed() < SHORTEST_LIFE);
-            died.map(|exit| format!("a worker process ended by itself ({exit})"))
-        });
-        Ok(Self { pid, started, keep_running: Some(keep_running), end })
+        let end = tokio::spawn(
+            supervise(process, Pid::from_raw(pid as i32), watchdog, stop).inspect(move |_| wake.notify_one()),
+        );
+        Ok(Self {
+            pid,
+            started: Instant::now(),
+            signalled: None,
+            outdated: false,
+            keep_running: Some(keep_running),
+            end,
+        })
     }
 
     pub fn stop(&mut self) {
         self.keep_running = None;
+        self.signalled.get_or_insert_with(Instant::now);
     }
 
-    pub fn is_draining(&self) -> bool {
-        self.keep_running.is_none()
+    pub fn kill(&self) {
+        if !self.end.is_finished() {
+            let _ = killpg(Pid::from_raw(self.pid as i32), Signal::SIGKILL);
+        }
+    }
+}
+
+async fn supervise(mut process: Process, group: Pid, watchdog: Option<Process>, stop: oneshot::Receiver<()>) -> End {
+    let started = Instant::now();
+    let unasked = tokio::select! {
+        _ = process.wait() => true,
+        _ = stop => false,
+    };
+    if let Some(mut watchdog) = watchdog {
+        let _input = watchdog.stdin.take();
+        let _ = watchdog.kill().await;
+    }
+    if !unasked {
+        // Signalling fails only if the process has ended already.
+        let _ = kill(group, Signal::SIGTERM);
+    }
+    let (exit, life) = (process.wait().await.ok(), started.elapsed());
+    let was_wrapper = whole_group_ends(group).await;
+    match exit {
+        Some(exit) if unasked && (!exit.success() || life < SHORTEST_LIFE) => {
+            End::Died(format!("a worker process ended by itself ({exit})"))
+        }
+        Some(exit) if exit.signal() == Some(Signal::SIGTERM as i32) && !was_wrapper => End::OfItsSignal,
+        _ => End::InOrder,
     }
 }
 
 /// A shell that wraps the worker dies of the signal without passing it on, so what it leaves behind gets it next.
-async fn whole_group_ends(leader: &mut tokio::process::Child, group: Pid) {
-    let _ = leader.wait().await;
-    let mut signal = Some(Signal::SIGTERM);
-    while killpg(group, signal.take()).is_ok() {
+/// `false` if nothing was left.
+async fn whole_group_ends(group: Pid) -> bool {
+    let anything_left = killpg(group, Signal::SIGTERM).is_ok();
+    while killpg(group, None).is_ok() {
         // Where the daemon is a container's first process, orphans are its to collect.
         while waitpid(Pid::from_raw(-group.as_raw()), Some(WaitPidFlag::WNOHANG))
             .is_ok_and(|status| status.pid().is_some())
         {}
         tokio::time::sleep(Duration::from_millis(100)).await;
     }
+    anything_left
 }

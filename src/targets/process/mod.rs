@@ -2,20 +2,28 @@
 
 mod child;
 
-use std::{collections::BTreeMap, path::Path, time::Duration};
+use std::{
+    collections::{BTreeMap, HashMap},
+    path::Path,
+    sync::Arc,
+    time::Duration,
+};
 
 use async_trait::async_trait;
 use nix::unistd::{AccessFlags, access};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use tidegate_scalers::Secret;
-use tokio::process::Command;
+use tidegate_scalers::{Consumer, Secret};
+use tokio::{process::Command, sync::Notify};
 
-use self::child::Child;
-use super::{Observation, Target, TargetError};
+use self::child::{Child, End};
+use super::{
+    Observation, Target, TargetConfig, TargetError,
+    hints::{self, Identity},
+};
 use crate::{
     InvalidSetting,
-    engine::{Plan, Worker, WorkerState},
+    engine::{Hint, Plan, Worker, WorkerState},
 };
 
 /// Workers that are children of the daemon.
@@ -35,14 +43,9 @@ impl ProcessConfig {
         InvalidSetting::unless(named, "command", "must name a program, as in [python, worker.py]")
     }
 
-    pub(super) fn target(&self, pool: &str, drain_timeout: Option<Duration>) -> impl Target + use<> {
-        Processes {
-            config: self.clone(),
-            pool: pool.to_owned(),
-            drain_timeout,
-            children: Vec::new(),
-            failures: Vec::new(),
-        }
+    pub(super) fn target(&self, pool: &str) -> impl Target + use<> {
+        let (children, news, wake) = Default::default();
+        Processes { config: self.clone(), pool: pool.to_owned(), program_found: false, children, news, wake }
     }
 
     fn command(&self) -> Command {
@@ -76,9 +79,23 @@ impl ProcessConfig {
 struct Processes {
     config: ProcessConfig,
     pool: String,
-    drain_timeout: Option<Duration>,
+    program_found: bool,
     children: Vec<Child>,
-    failures: Vec<String>,
+    /// What happened since the last observation that was handed over.
+    news: Observation,
+    wake: Arc<Notify>,
+}
+
+impl Processes {
+    fn worker(&self, child: &Child) -> Worker {
+        let state = if child.signalled.is_some() { WorkerState::Draining } else { WorkerState::Running };
+        let name = format!("{}[{}]", self.pool, child.pid);
+        Worker {
+            signalled: child.signalled.map(|at| at.elapsed()),
+            outdated: child.outdated,
+            ..Worker::new(child.pid.to_string(), name, state, Some(child.started.elapsed()))
+        }
+    }
 }
 
 #[async_trait]
@@ -86,30 +103,40 @@ impl Target for Processes {
     async fn observe(&mut self) -> Result<Observation, TargetError> {
         let ended: Vec<Child> = self.children.extract_if(.., |child| child.end.is_finished()).collect();
         for child in ended {
-            self.failures.extend(child.end.await.ok().flatten());
+            let Worker { id, name, .. } = self.worker(&child);
+            match child.end.await {
+                Ok(End::Died(cause)) => self.news.failures.push(cause),
+                Ok(End::OfItsSignal) => self.news.died_of_signal.push((id, name)),
+                Ok(End::InOrder) | Err(_) => {}
+            }
         }
-        if self.children.is_empty() {
-            self.config.find_program()?;
+        if !std::mem::replace(&mut self.program_found, true) {
+            self.config.find_program().inspect_err(|_| self.program_found = false)?;
         }
-        let worker = |child: &Child| Worker {
-            id: child.pid.to_string(),
-            name: format!("{}[{}]", self.pool, child.pid),
-            state: if child.is_draining() { WorkerState::Draining } else { WorkerState::Running },
-            age: child.started.elapsed(),
-            outdated: false,
+        let workers = self.children.iter().map(|child| self.worker(child)).collect();
+        Ok(Observation { workers, ..std::mem::take(&mut self.news) })
+    }
+
+    async fn hints(&mut self, consumers: Vec<Consumer>) -> HashMap<String, Hint> {
+        let identity = |Child { pid, .. }: &Child| Identity {
+            id: pid.to_string(),
+            addresses: Vec::new(),
+            word: pid.to_string(),
+            pid: Some(*pid),
         };
-        let workers = self.children.iter().map(worker).collect();
-        Ok(Observation { workers, failures: std::mem::take(&mut self.failures), ..Observation::default() })
+        let identities: Vec<_> = self.children.iter().map(identity).collect();
+        tokio::task::spawn_blocking(move || hints::attribute(&identities, &consumers)).await.unwrap_or_default()
     }
 
     async fn apply(&mut self, plan: &Plan) -> Result<(), TargetError> {
         self.children.iter_mut().filter(|child| plan.stop.contains(&child.pid.to_string())).for_each(Child::stop);
-        let active = self.children.iter().filter(|child| !child.is_draining()).count();
+        self.children.iter().filter(|child| plan.kill.contains(&child.pid.to_string())).for_each(Child::kill);
+        let active = self.children.iter().filter(|child| child.signalled.is_none()).count();
         for _ in active..plan.count as usize {
-            match Child::spawn(self.config.command(), self.drain_timeout) {
+            match Child::spawn(self.config.command(), self.wake.clone()) {
                 Ok(child) => self.children.push(child),
                 Err(error) => {
-                    self.failures.push(format!("a worker could not be started: {error}"));
+                    self.news.failures.push(format!("a worker could not be started: {error}"));
                     break;
                 }
             }
@@ -117,9 +144,24 @@ impl Target for Processes {
         Ok(())
     }
 
+    fn changes(&self) -> Arc<Notify> {
+        self.wake.clone()
+    }
+
+    fn reconfigure(&mut self, config: &TargetConfig) -> bool {
+        let TargetConfig::Process(config) = config else { return false };
+        (self.config, self.program_found) = (config.clone(), false);
+        self.children.iter_mut().for_each(|child| child.outdated = true);
+        true
+    }
+
     /// Waits for them, since a service manager would kill what outlives the daemon.
-    async fn release(&mut self) {
+    async fn release(&mut self, drain_timeout: Option<Duration>) {
         self.children.iter_mut().for_each(Child::stop);
-        futures::future::join_all(self.children.drain(..).map(|child| child.end)).await;
+        let ends = futures::future::join_all(self.children.iter_mut().map(|child| &mut child.end));
+        if tokio::time::timeout(drain_timeout.unwrap_or(Duration::MAX), ends).await.is_err() {
+            self.children.iter().for_each(Child::kill);
+        }
+        self.children.clear();
     }
 }

@@ -1,0 +1,118 @@
+//! The tables, and what goes into them. Times are Unix milliseconds.
+
+use std::collections::HashMap;
+
+use jiff::Timestamp;
+use rusqlite::{Connection, Result, params};
+
+use crate::engine::Learned;
+
+/// Each entry takes the file from the version that is its index to the next. Released entries never change.
+pub const MIGRATIONS: [&str; 1] = ["
+    CREATE TABLE learned (pool TEXT PRIMARY KEY, at INTEGER NOT NULL, basis TEXT NOT NULL, throughput REAL, startup REAL, watched INTEGER NOT NULL);
+    CREATE TABLE signals (pool TEXT NOT NULL, worker TEXT NOT NULL, at INTEGER NOT NULL, PRIMARY KEY (pool, worker));
+    CREATE TABLE decisions (pool TEXT NOT NULL, at INTEGER NOT NULL, workers INTEGER NOT NULL, desired INTEGER NOT NULL, reasons TEXT NOT NULL);
+    CREATE INDEX decisions_by_pool ON decisions (pool, at);
+    CREATE TABLE history (pool TEXT NOT NULL, at INTEGER NOT NULL, waiting REAL, arrival_rate REAL, workers REAL NOT NULL);
+    CREATE INDEX history_by_pool ON history (pool, at);
+"];
+
+const KEPT_FOR_MS: i64 = 14 * 24 * 3600 * 1000;
+const LEARNED_KEPT_FOR_MS: i64 = 400 * 24 * 3600 * 1000;
+const MOST_DECISIONS: u32 = 100_000;
+const MOST_SAMPLES: u32 = 1_000_000;
+
+pub enum Record {
+    /// `basis` names the settings that it was measured under.
+    Learned {
+        basis: String,
+        learned: Learned,
+    },
+    /// All of the pool's workers that have had their stop signal.
+    Signals(Vec<(String, Timestamp)>),
+    Change(Change),
+    Sample(Sample),
+}
+
+/// A decision to change the count.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Change {
+    pub at: Timestamp,
+    pub from: u32,
+    pub to: u32,
+    pub reasons: String,
+}
+
+/// The means of a minute.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Sample {
+    pub at: Timestamp,
+    pub waiting: Option<f64>,
+    pub arrival_rate: Option<f64>,
+    pub workers: f64,
+}
+
+/// What a pool takes over from an earlier daemon.
+#[derive(Default)]
+pub struct Memory {
+    pub learned: Option<(String, Learned)>,
+    pub signals: Vec<(String, Timestamp)>,
+}
+
+pub fn load(connection: &Connection) -> Result<HashMap<String, Memory>> {
+    let mut memories: HashMap<String, Memory> = HashMap::new();
+    let mut learned = connection.prepare("SELECT pool, basis, throughput, startup, watched FROM learned")?;
+    let mut rows = learned.query([])?;
+    while let Some(row) = rows.next()? {
+        let learned = Learned { throughput: row.get(2)?, startup: row.get(3)?, watched: row.get(4)? };
+        memories.entry(row.get(0)?).or_default().learned = Some((row.get(1)?, learned));
+    }
+    let mut signals = connection.prepare("SELECT pool, worker, at FROM signals")?;
+    let mut rows = signals.query([])?;
+    while let Some(row) = rows.next()? {
+        memories.entry(row.get(0)?).or_default().signals.push((row.get(1)?, moment(row.get(2)?)));
+    }
+    Ok(memories)
+}
+
+fn moment(milliseconds: i64) -> Timestamp {
+    Timestamp::from_millisecond(milliseconds).unwrap_or_default()
+}
+
+pub fn write(connection: &Connection, pool: &str, record: &Record) -> Result<()> {
+    let run = |sql: &str, values: &[&dyn rusqlite::ToSql]| connection.execute(sql, values).map(drop);
+    match record {
+        Record::Learned { basis, learned: Learned { throughput, startup, watched } } => {
+            let now = Timestamp::now().as_millisecond();
+            run(
+                "REPLACE INTO learned VALUES (?, ?, ?, ?, ?, ?)",
+                params![pool, now, basis, throughput, startup, watched],
+            )
+        }
+        Record::Signals(signals) => {
+            run("DELETE FROM signals WHERE pool = ?", params![pool])?;
+            signals.iter().try_for_each(|(worker, at)| {
+                run("REPLACE INTO signals VALUES (?, ?, ?)", params![pool, worker, at.as_millisecond()])
+            })
+        }
+        Record::Change(Change { at, from, to, reasons }) => {
+            run("INSERT INTO decisions VALUES (?, ?, ?, ?, ?)", params![pool, at.as_millisecond(), from, to, reasons])
+        }
+        Record::Sample(Sample { at, waiting, arrival_rate, workers }) => run(
+            "INSERT INTO history VALUES (?, ?, ?, ?, ?)",
+            params![pool, at.as_millisecond(), waiting, arrival_rate, workers],
+        ),
+    }
+}
+
+pub fn trim(connection: &Connection, now: Timestamp) -> Result<()> {
+    let now = now.as_millisecond();
+    for (table, most) in [("decisions", MOST_DECISIONS), ("history", MOST_SAMPLES)] {
+        let sql = format!("DELETE FROM {table} WHERE at < ? OR rowid <= (SELECT max(rowid) FROM {table}) - ?");
+        connection.execute(&sql, params![now - KEPT_FOR_MS, most])?;
+    }
+    for table in ["learned", "signals"] {
+        connection.execute(&format!("DELETE FROM {table} WHERE at < ?"), [now - LEARNED_KEPT_FOR_MS])?;
+    }
+    Ok(())
+}

@@ -1,0 +1,52 @@
+//! How workers ended, between one listing and the next.
+
+use std::{collections::HashMap, sync::Arc};
+
+use super::{Container, SHORTEST_LIFE};
+use crate::{engine::WorkerState, targets::Observation};
+
+#[derive(Default)]
+pub struct Fates {
+    /// By name, since a start knows nothing else of its container. `None` for one that has not been seen yet.
+    alive: HashMap<String, Option<Arc<Container>>>,
+}
+
+impl Fates {
+    pub fn started(&mut self, name: String) {
+        self.alive.entry(name).or_default();
+    }
+
+    pub fn review(
+        &mut self,
+        containers: &[Arc<Container>],
+        was_signalled: impl Fn(&Container) -> bool,
+        news: &mut Observation,
+    ) {
+        for container in containers {
+            let Some(before) = self.alive.get(&container.name) else { continue };
+            let before = before.as_deref().filter(|before| before.id == container.id);
+            let state = container.worker_state();
+            if was_signalled(container) {
+                let died_of_it = state.is_none() && container.exit_code() == i64::from(128 + container.stop_signal());
+                news.died_of_signal.extend(died_of_it.then(|| (container.id.clone(), container.name.clone())));
+            } else if before.is_some_and(|before| Arc::as_ptr(container) == before) {
+                // Nothing new.
+            } else if let Some(cause) = container.cause_of_death() {
+                news.failures.push(cause);
+            } else if state == Some(WorkerState::Unhealthy)
+                && before.is_none_or(|before| before.worker_state() != state)
+            {
+                news.failures.push(format!("{0} is unhealthy (see `docker inspect {0}`)", container.name));
+            } else if container.restarts > before.map_or(0, |before| before.restarts)
+                && before.is_none_or(|before| before.cause_of_death().is_none() && before.age() < SHORTEST_LIFE)
+            {
+                news.failures.push(format!(
+                    "{0} ended soon after it started, and Docker restarted it (see `docker logs {0}`)",
+                    container.name
+                ));
+            }
+        }
+        let alive = containers.iter().filter(|container| container.worker_state().is_some());
+        self.alive = alive.map(|container| (container.name.clone(), Some(container.clone()))).collect();
+    }
+}

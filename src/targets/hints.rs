@@ -1,0 +1,71 @@
+//! Matching a broker's consumers to workers.
+
+use std::{
+    collections::{HashMap, HashSet},
+    fs,
+    net::IpAddr,
+};
+
+use tidegate_scalers::{Activity, Consumer};
+
+use crate::engine::Hint;
+
+/// How a worker may show at the broker.
+pub struct Identity {
+    pub id: String,
+    /// Addresses that it alone has.
+    pub addresses: Vec<IpAddr>,
+    /// A word that it alone would put in a consumer's name.
+    pub word: String,
+    /// Its first process, where this one can see it. A worker on the host's network differs only by its ports.
+    pub pid: Option<u32>,
+}
+
+/// Reads `/proc`, so it is for a blocking thread.
+pub fn attribute(workers: &[Identity], consumers: &[Consumer]) -> HashMap<String, Hint> {
+    let by_address: HashMap<IpAddr, &Identity> =
+        workers.iter().flat_map(|worker| worker.addresses.iter().map(move |address| (*address, worker))).collect();
+    let by_word: HashMap<&str, &Identity> = workers.iter().map(|worker| (worker.word.as_str(), worker)).collect();
+    let by_port = std::cell::LazyCell::new(|| {
+        let ports = |worker| local_ports(worker).into_iter().map(move |port| (port, worker));
+        workers.iter().flat_map(ports).collect::<HashMap<u16, &Identity>>()
+    });
+    let mut hints: HashMap<String, Hint> = HashMap::new();
+    for consumer in consumers {
+        let mut words = consumer.name.iter().flat_map(|name| name.split(|c: char| !c.is_ascii_alphanumeric()));
+        let owner = (consumer.address.and_then(|address| by_address.get(&address.ip().to_canonical())))
+            .or_else(|| words.find_map(|word| by_word.get(word)))
+            .or_else(|| by_port.get(&consumer.address?.port()));
+        let Some(owner) = owner else { continue };
+        let hint = hints.entry(owner.id.clone()).or_default();
+        hint.holding |= consumer.activity == Activity::Holding;
+        hint.empty |= consumer.activity == Activity::Empty;
+        hint.waiting += u32::from(consumer.activity == Activity::Waiting);
+        hint.takes = hint.takes.into_iter().chain(consumer.takes).reduce(u64::wrapping_add);
+    }
+    hints
+}
+
+/// The local ports of the TCP connections of a process and its descendants. Empty where `/proc` does not show them.
+fn local_ports(worker: &Identity) -> Vec<u16> {
+    let Some(first) = worker.pid else { return Vec::new() };
+    let entries = |folder: String| fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    let (mut pids, mut sockets) = (vec![first], HashSet::new());
+    while let Some(pid) = pids.pop() {
+        let children =
+            entries(format!("/proc/{pid}/task")).filter_map(|task| fs::read_to_string(task.join("children")).ok());
+        children.for_each(|list| pids.extend(list.split_whitespace().filter_map(|pid| pid.parse::<u32>().ok())));
+        sockets.extend(
+            entries(format!("/proc/{pid}/fd"))
+                .filter_map(|fd| fs::read_link(fd).ok()?.into_os_string().into_string().ok()),
+        );
+    }
+    let tables =
+        ["tcp", "tcp6"].map(|table| fs::read_to_string(format!("/proc/{first}/net/{table}")).unwrap_or_default());
+    let port = |row: &str| {
+        let fields: Vec<&str> = row.split_whitespace().collect();
+        let owned = sockets.contains(&format!("socket:[{}]", fields.get(9)?));
+        u16::from_str_radix(fields[1].rsplit(':').next()?, 16).ok().filter(|_| owned)
+    };
+    tables.iter().flat_map(|table| table.lines()).filter_map(port).collect()
+}
