@@ -22,7 +22,7 @@ pub use async_trait::async_trait;
 pub use consumer::{Activity, Consumer};
 pub use error::{InvalidSource, ReadError};
 pub use probe::READ_TIMEOUT;
-pub use reading::Reading;
+pub use reading::{Partition, Reading};
 pub use secret::Secret;
 
 /// Reads one queue.
@@ -40,6 +40,17 @@ pub trait Scaler: Send {
     /// The time between readings that suits this broker, unless the user sets `poll`.
     fn default_poll(&self) -> Duration {
         Duration::from_secs(1)
+    }
+
+    /// Resolves when something may have arrived since the last reading. It is awaited only while a pool sleeps on an
+    /// empty queue, and may be dropped at any moment. It only hastens a reading, so it may err either way.
+    async fn arrival(&mut self) {
+        std::future::pending().await
+    }
+
+    /// The time between readings of a sleeping pool. It may be long while [`Self::arrival`] can be relied on.
+    fn sleeping_poll(&self) -> Duration {
+        self.default_poll()
     }
 }
 

@@ -25,10 +25,29 @@ pub struct Reading {
     pub oldest_age: Option<Duration>,
     /// The most consumers that can be given work at once, such as a topic's partitions.
     pub max_consumers: Option<u32>,
+    /// Each partition, where the queue has them. Their `waiting` adds up to the whole.
+    pub partitions: Vec<Partition>,
+    /// Partitions are being handed out anew, so consumers may stand still for now.
+    pub rebalancing: bool,
+    /// Messages are in groups that each go to one consumer at a time, and the number of groups cannot be seen.
+    pub grouped: bool,
     /// Consumers attached to the queue.
     pub consumers: Option<u32>,
     /// Why messages would be lost or skipped if no worker ran, when that is so.
     pub needs_consumer: Option<String>,
     /// Things that the operator should know. Each is one stable sentence, free of secrets.
     pub warnings: Vec<String>,
+}
+
+/// A part of a queue that one consumer reads at a time.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Partition {
+    /// Its share of [`Reading::waiting`].
+    pub waiting: u64,
+    /// Messages came to it within about the last minute.
+    pub receiving: bool,
+    /// A consumer has held it, with messages waiting, for far longer than its commits take, and made no progress.
+    pub stuck: bool,
+    /// Which consumer holds it: any number that differs between consumers.
+    pub holder: Option<u32>,
 }

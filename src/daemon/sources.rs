@@ -97,6 +97,10 @@ fn add(a: Reading, b: Reading) -> Reading {
         written: a.written.zip(b.written).map(|(a, b)| a || b).or(a.written.max(b.written).filter(|written| *written)),
         oldest_age: a.oldest_age.max(b.oldest_age),
         max_consumers: a.max_consumers.zip(b.max_consumers).map(|(a, b)| a.saturating_add(b)),
+        // One worker reads every source, so partitions limit the pool only if all have them.
+        partitions: if a.partitions.is_empty() || b.partitions.is_empty() { Vec::new() } else { [a.partitions, b.partitions].concat() },
+        rebalancing: a.rebalancing || b.rebalancing,
+        grouped: a.grouped && b.grouped,
         consumers: a.consumers.max(b.consumers),
         needs_consumer: a.needs_consumer.or(b.needs_consumer),
         warnings: [a.warnings, b.warnings].concat(),
