@@ -39,7 +39,7 @@ pub trait Scaler: Send {
 
     /// The time between readings that suits this broker, unless the user sets `poll`.
     fn default_poll(&self) -> Duration {
-        Duration::from_secs(1)
+        probe::DEFAULT_POLL
     }
 
     /// Resolves when something may have arrived since the last reading. It is awaited only while a pool sleeps on an

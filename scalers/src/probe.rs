@@ -8,6 +8,7 @@ use crate::{Consumer, ReadError, Reading, Scaler, async_trait};
 
 /// The longest that a built-in scaler takes over one reading, connecting included.
 pub const READ_TIMEOUT: Duration = Duration::from_secs(5);
+pub(crate) const DEFAULT_POLL: Duration = Duration::from_secs(1);
 
 /// The part of a scaler that is particular to its broker.
 #[async_trait]
@@ -22,6 +23,21 @@ pub(crate) trait Probe: Send {
     /// What the broker shows of its consumers. This future too is dropped when it takes too long.
     async fn consumers(&mut self) -> Result<Vec<Consumer>, Fault> {
         Ok(Vec::new())
+    }
+
+    /// See [`Scaler::default_poll`].
+    fn default_poll(&self) -> Duration {
+        DEFAULT_POLL
+    }
+
+    /// See [`Scaler::arrival`].
+    async fn arrival(&mut self) {
+        std::future::pending().await
+    }
+
+    /// See [`Scaler::sleeping_poll`].
+    fn sleeping_poll(&self) -> Duration {
+        self.default_poll()
     }
 }
 
@@ -113,5 +129,18 @@ impl<P: Probe> Scaler for Bounded<P> {
             tracing::debug!("cannot list the consumers of {}: {fault}", self.probe.place());
             Vec::new()
         })
+    }
+
+    fn default_poll(&self) -> Duration {
+        self.probe.default_poll()
+    }
+
+    async fn arrival(&mut self) {
+        self.probe.arrival().await
+    }
+
+    fn sleeping_poll(&self) -> Duration {
+        // After a failure nothing is listening for arrivals.
+        if self.was_connected { self.probe.sleeping_poll() } else { self.probe.default_poll() }
     }
 }
