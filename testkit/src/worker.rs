@@ -87,7 +87,7 @@ impl Job {
     }
 }
 
-/// A worker's name: as a container's first process, that container's short id; otherwise its pid.
+/// A worker's name: as a container's command, that container's short id; otherwise its pid.
 ///
 /// The host name would not do, since containers on the host's network all share it.
 pub fn name() -> String {
@@ -98,7 +98,8 @@ pub fn name() -> String {
 }
 
 fn in_container() -> bool {
-    std::process::id() == 1
+    let under_init = || std::fs::read_to_string("/proc/1/cmdline").is_ok_and(|line| line.contains("test-worker"));
+    std::process::id() == 1 || std::os::unix::process::parent_id() == 1 && under_init()
 }
 
 /// Runs the worker that the environment describes, until it is stopped.

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use testkit::{Broker, Compose, Daemon, Project, Proxy, Queue, Step, Tidegate, Worker, eventually, eventually_eq};
+use testkit::{Broker, Daemon, Proxy, Queue, Step, Tidegate, Worker, eventually, eventually_eq};
 
-use crate::support::{Kind, Workers, assert_mentions, pool, remarks, with};
+use crate::support::{Kind, Workers, already_running, assert_mentions, pool, remarks, with};
 
 async fn a_job_in_hand_keeps_its_worker(broker: Broker) {
     let queue = Queue::new(broker).await;
@@ -19,7 +19,7 @@ async fn a_job_in_hand_keeps_its_worker(broker: Broker) {
     queue.all_handled().await;
     workers.reach(0).await;
 
-    let steps: Vec<Step> = queue.ledger().await.entries.iter().map(|entry| entry.step).collect();
+    let steps = queue.ledger().await.steps();
     assert_eq!(steps, [Step::Launched, Step::Started(0), Step::Finished(0), Step::Signalled, Step::Exited]);
 }
 
@@ -141,19 +141,10 @@ async fn slow_starters_get_no_second_batch_for_the_same_messages() {
     assert_eq!(queue.ledger().await.peak(), 3);
 }
 
-/// A project in which Compose itself has started `count` workers.
-async fn already_running(queue: &Queue, count: usize) -> Project {
-    let service = Project::worker_service(queue, &Worker::default()).await;
-    let project = Project::new(Compose::System, json!({"worker": service}));
-    project.compose(&["up", "--detach", "--scale", &format!("worker={count}")]).await;
-    eventually_eq("workers launched", count, async || queue.ledger().await.count(Step::Launched)).await;
-    project
-}
-
 #[tokio::test]
 async fn workers_that_compose_started_are_adopted_and_drained_to_zero() {
     let queue = Queue::new(Broker::RedisList).await;
-    let project = already_running(&queue, 3).await;
+    let project = already_running(&queue, &Worker::default(), 3).await;
 
     let _daemon = Daemon::start(json!({"jobs": pool(queue.source(), project.target("worker"), json!({}))})).await;
     eventually_eq("workers running", 0, async || project.running("worker").await).await;
@@ -165,7 +156,7 @@ async fn workers_that_compose_started_are_adopted_and_drained_to_zero() {
 #[tokio::test]
 async fn a_scale_in_limit_paces_every_removal_down_to_zero() {
     let queue = Queue::new(Broker::RedisStream).await;
-    let project = already_running(&queue, 5).await;
+    let project = already_running(&queue, &Worker::default(), 5).await;
     let paced = json!({"max": 5, "scale_in": {"window": "1s", "limit": "1/4s"}});
 
     let _daemon = Daemon::start(json!({"jobs": pool(queue.source(), project.target("worker"), paced)})).await;
@@ -178,4 +169,22 @@ async fn a_scale_in_limit_paces_every_removal_down_to_zero() {
     assert_eq!(gaps.len(), 4);
     // Half the period, since a busy engine delivers one signal later than another.
     assert!(gaps.iter().all(|gap| *gap > Duration::from_secs(2)), "{gaps:?}");
+}
+
+#[tokio::test]
+async fn a_broker_that_is_down_at_launch_gets_the_fallback_and_then_normal_scaling() {
+    let queue = Queue::new(Broker::RedisStream).await;
+    let (proxy, source) = queue.proxied().await;
+    let workers = Workers::new(Kind::Compose, &queue).await;
+    proxy.cut();
+
+    let daemon = workers.daemon(json!({"source": source, "fallback": 2, "latency": "2s", "throughput": "2/s"})).await;
+    workers.reach(2).await;
+    workers.stay_at(2).await;
+
+    proxy.restore();
+    daemon.shows(queue.name(), "error", Value::Null).await;
+    workers.reach(0).await;
+    queue.publish(60, Duration::from_millis(500)).await;
+    workers.reach(4).await;
 }

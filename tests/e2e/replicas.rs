@@ -5,19 +5,14 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use testkit::docker::{docker, inspect};
-use testkit::{Broker, Compose, Daemon, Project, Queue, eventually, eventually_eq, throughout};
+use testkit::{Broker, Compose, Daemon, Project, Queue, eventually, run, throughout};
 
-use crate::support::{PAST_COOLDOWN, pool, with};
+use crate::support::{PAST_COOLDOWN, pool, reach, under_each_compose, with};
 
 /// Workers that take no job, so that the queue alone sets their number: each waiting job asks for one.
 async fn scale(project: &Project, queue: &Queue) -> Daemon {
     let settings = json!({"latency": "1s", "throughput": "1/s", "max": 3});
     Daemon::start(json!({"jobs": pool(queue.source(), project.target("worker"), settings)})).await
-}
-
-async fn reach(project: &Project, count: usize) -> Vec<String> {
-    eventually_eq("workers running", count, async || project.running("worker").await).await;
-    project.containers("worker").running().await
 }
 
 async fn ps_logs_and_down_see_every_replica(compose: Compose) {
@@ -127,4 +122,72 @@ async fn a_service_of_the_same_name_in_another_project_is_left_alone() {
     daemon.shows("jobs", "workers", 0).await;
 
     assert_eq!(theirs.running("worker").await, 1);
+}
+
+/// Brings `project` to three replicas, and returns what the engine says of each.
+async fn three_replicas(project: &Project) -> Vec<Value> {
+    let queue = Queue::new(Broker::RedisStream).await;
+    queue.publish(3, Duration::ZERO).await;
+    let _daemon = scale(project, &queue).await;
+    futures::future::join_all(reach(project, 3).await.iter().map(|id| inspect(id))).await
+}
+
+async fn copies_join_every_network_and_get_volumes_of_their_own(compose: Compose) {
+    let settings = json!({
+        "restart": "always", "volumes": ["/scratch", "shared:/shared"],
+        "networks": {"front": {"aliases": ["mailer"]}, "back": {"aliases": ["sender"]}},
+    });
+    let idle = Project::idle_service().await;
+    let project = Project::new(compose, json!({}));
+    let web = with(idle.clone(), json!({"networks": ["front", "back"]}));
+    project.write(&json!({
+        "services": {"worker": with(idle, settings), "web": web},
+        "networks": {"front": {}, "back": {}}, "volumes": {"shared": {}},
+    }));
+    project.compose(&["up", "--detach"]).await;
+    // From here on Compose names the anonymous volume in the container's own settings.
+    project.compose(&["up", "--detach", "--force-recreate", "worker"]).await;
+    let template = project.containers("worker").all().await.remove(0);
+
+    let replicas = three_replicas(&project).await;
+
+    let volumes_at = |path: &str| -> BTreeSet<_> {
+        let mounts = replicas.iter().flat_map(|replica| replica["Mounts"].as_array().unwrap());
+        mounts.filter(|mount| mount["Destination"] == path).map(|mount| text(&mount["Name"])).collect()
+    };
+    assert_eq!([volumes_at("/scratch").len(), volumes_at("/shared").len()], [3, 1]);
+
+    let web = project.containers("web").running().await.remove(0);
+    for (network, alias) in [("front", "mailer"), ("back", "sender")] {
+        let network = format!("{}_{network}", project.name());
+        let address = |replica: &Value| text(&replica["NetworkSettings"]["Networks"][&network]["IPAddress"]);
+        assert_eq!(resolve(&web, alias).await, replicas.iter().map(address).collect(), "the addresses of `{alias}`");
+    }
+
+    // With `always`, a reboot would start every stopped copy.
+    for copy in replicas.iter().filter(|replica| !text(&replica["Id"]).starts_with(&template)) {
+        assert_eq!(copy["HostConfig"]["RestartPolicy"]["Name"], "unless-stopped");
+    }
+}
+
+under_each_compose!(copies_join_every_network_and_get_volumes_of_their_own);
+
+#[tokio::test]
+async fn copies_get_the_secrets_and_configs_that_compose_5_copied_in() {
+    let settings = json!({
+        "network_mode": "none",
+        "secrets": [{"source": "token", "uid": "7", "gid": "7", "mode": 0o400}],
+        "configs": [{"source": "settings", "target": "/etc/app/settings.ini"}],
+    });
+    let project = Project::new(Compose::V5, json!({}));
+    project.write(&json!({
+        "services": {"worker": with(Project::idle_service().await, settings)},
+        "secrets": {"token": {"environment": "TOKEN"}}, "configs": {"settings": {"content": "retries=3"}},
+    }));
+    run(project.command(&["up", "--detach"]).env("TOKEN", "hunter2")).await;
+
+    for replica in three_replicas(&project).await {
+        let script = "cat /run/secrets/token /etc/app/settings.ini; stat -c ' %u %a' /run/secrets/token";
+        assert_eq!(docker(&["exec", &text(&replica["Id"]), "sh", "-c", script]).await, "hunter2retries=3 7 400");
+    }
 }

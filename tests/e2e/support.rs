@@ -5,11 +5,14 @@ use std::time::Duration;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::{Value, json};
-use testkit::docker::{Containers, docker, worker_image};
-use testkit::{Daemon, Ledger, Project, Queue, Worker, binary, eventually_eq, throughout};
+use testkit::docker::{Containers, docker, inspect, worker_image};
+use testkit::{Compose, Daemon, Ledger, Project, Queue, Step, Worker, binary, eventually_eq, throughout};
 
 /// Long enough for a pool made by [`pool`] to have gone to zero, were it going to.
 pub const PAST_COOLDOWN: Duration = Duration::from_secs(6);
+
+/// Longer than the 10 s after which Docker would kill.
+pub const PAST_DOCKERS_GRACE: Duration = Duration::from_secs(12);
 
 /// A pool whose timers take seconds. `settings` adds keys or replaces them.
 pub fn pool(source: Value, target: Value, settings: Value) -> Value {
@@ -26,6 +29,60 @@ pub fn with(mut object: Value, changes: Value) -> Value {
     map.extend(changes.as_object().unwrap().clone());
     map.retain(|_, value| !value.is_null());
     object
+}
+
+/// Makes two tests of an `async fn(Compose)`.
+macro_rules! under_each_compose {
+    ($($test:ident),*) => {$(
+        mod $test {
+            #[tokio::test]
+            async fn under_the_system_compose() {
+                super::$test(testkit::Compose::System).await;
+            }
+
+            #[tokio::test]
+            async fn under_compose_5() {
+                super::$test(testkit::Compose::V5).await;
+            }
+        }
+    )*};
+}
+pub(crate) use under_each_compose;
+
+/// A `pools` map with one [`pool`], `jobs`, of a project's `worker` service.
+pub fn jobs_pool(queue: &Queue, project: &Project, settings: Value) -> Value {
+    json!({"jobs": pool(queue.source(), project.target("worker"), settings)})
+}
+
+/// Waits until `count` containers of a project's `worker` service run, and returns them.
+pub async fn reach(project: &Project, count: usize) -> Vec<String> {
+    eventually_eq("workers running", count, async || project.running("worker").await).await;
+    project.containers("worker").running().await
+}
+
+/// Waits until a queue's workers have taken a step so many times.
+pub async fn recorded(queue: &Queue, step: Step, times: usize) {
+    eventually_eq(&format!("times {step:?}"), times, async || queue.ledger().await.count(step)).await;
+}
+
+/// A project in which `count` workers that Compose made already run. They were started one by one, the oldest first.
+pub async fn already_running(queue: &Queue, options: &Worker, count: usize) -> Project {
+    let project = Project::new(Compose::System, json!({"worker": Project::worker_service(queue, options).await}));
+    project.compose(&["up", "--no-start", "--scale", &format!("worker={count}")]).await;
+    let mut by_age = Vec::new();
+    for id in project.containers("worker").all().await {
+        by_age.push((inspect(&id).await["Created"].to_string(), id));
+    }
+    by_age.sort();
+    for ((_, id), started) in by_age.iter().zip(1..) {
+        docker(&["start", id]).await;
+        recorded(queue, Step::Launched, started).await;
+        if queue.broker() == testkit::Broker::RabbitMq {
+            let subscribers = started as u32 * u32::from(options.concurrency);
+            eventually_eq("consumers", subscribers, async || queue.subscribers().await).await;
+        }
+    }
+    project
 }
 
 /// The containers that the `docker` target made for a pool, removed on drop.

@@ -9,10 +9,7 @@ use tidegate::config::Config;
 use tidegate::engine::{Fleet, Plan};
 use tidegate::targets::{Observation, Target};
 
-use crate::support::{Kind, Workers};
-
-/// Longer than the 10 s after which Docker would kill.
-const PAST_DOCKERS_GRACE: Duration = Duration::from_secs(12);
+use crate::support::{Kind, PAST_DOCKERS_GRACE, Workers, recorded};
 
 /// A target, with every failure that it has reported.
 struct Driver {
@@ -21,10 +18,10 @@ struct Driver {
 }
 
 impl Driver {
-    fn new(workers: &Workers, drain_timeout: Option<Duration>) -> Self {
+    fn new(workers: &Workers) -> Self {
         let text = json!({"pools": workers.pools(json!({}))}).to_string();
         let (name, pool) = Config::parse(&text, Path::new("tidegate.yaml")).unwrap().pools.pop_first().unwrap();
-        Self { target: pool.target.target(&name, drain_timeout), failures: Vec::new() }
+        Self { target: pool.target.target(&name), failures: Vec::new() }
     }
 
     async fn observe(&mut self) -> Observation {
@@ -45,17 +42,13 @@ impl Driver {
     }
 }
 
-async fn recorded(queue: &Queue, step: Step, times: usize) {
-    eventually_eq(&format!("times {step:?}"), times, async || queue.ledger().await.count(step)).await;
-}
-
 const ONE_DRAINING: Fleet =
     Fleet { starting: 0, running: 0, healthy: 0, failing: 0, draining: 1, failures: 0, limit: None };
 
 async fn goes_from_zero_to_a_count_and_back(kind: Kind, queue: Queue) {
     let workers = Workers::new(kind, &queue).await;
-    let mut driver = Driver::new(&workers, None);
-    assert_eq!(driver.observe().await, Observation::default());
+    let mut driver = Driver::new(&workers);
+    assert_eq!(Observation { claim: None, ..driver.observe().await }, Observation::default());
     assert_eq!(workers.running().await, [""; 0]);
 
     let mut launched = 0;
@@ -73,7 +66,7 @@ async fn goes_from_zero_to_a_count_and_back(kind: Kind, queue: Queue) {
 
 async fn does_no_more_for_a_plan_applied_twice(kind: Kind, queue: Queue) {
     let workers = Workers::new(kind, &queue).await;
-    let mut driver = Driver::new(&workers, None);
+    let mut driver = Driver::new(&workers);
 
     for count in [3, 1] {
         let plan = Plan::toward(count, &driver.observe().await.workers);
@@ -90,7 +83,7 @@ async fn does_no_more_for_a_plan_applied_twice(kind: Kind, queue: Queue) {
 
 async fn stops_the_workers_that_a_plan_names(kind: Kind, queue: Queue) {
     let workers = Workers::new(kind, &queue).await;
-    let mut driver = Driver::new(&workers, None);
+    let mut driver = Driver::new(&workers);
     driver.settle(3).await;
     recorded(&queue, Step::Launched, 3).await;
     let ids = |seen: Observation| {
@@ -101,7 +94,7 @@ async fn stops_the_workers_that_a_plan_names(kind: Kind, queue: Queue) {
     let mut kept = ids(driver.observe().await);
 
     let stop = vec![kept.remove(1)];
-    driver.target.apply(&Plan { count: 2, stop }).await.unwrap();
+    driver.target.apply(&Plan { count: 2, stop, kill: Vec::new() }).await.unwrap();
 
     eventually_eq("the workers", kept, async || ids(driver.observe().await)).await;
     assert_eq!(workers.running().await.len(), 2);
@@ -109,7 +102,7 @@ async fn stops_the_workers_that_a_plan_names(kind: Kind, queue: Queue) {
 
 async fn signals_once_and_lets_a_long_job_finish(kind: Kind, queue: Queue) {
     let workers = Workers::new(kind, &queue).await;
-    let mut driver = Driver::new(&workers, None);
+    let mut driver = Driver::new(&workers);
     queue.publish(1, PAST_DOCKERS_GRACE + Duration::from_secs(8)).await;
     driver.settle(1).await;
     recorded(&queue, Step::Started(0), 1).await;
@@ -118,20 +111,22 @@ async fn signals_once_and_lets_a_long_job_finish(kind: Kind, queue: Queue) {
     assert_eq!(driver.step(0).await, ONE_DRAINING);
     driver.settle(0).await;
 
-    let steps: Vec<_> = queue.ledger().await.entries.iter().map(|entry| entry.step).collect();
+    let steps = queue.ledger().await.steps();
     assert_eq!(steps, [Step::Launched, Step::Started(0), Step::Signalled, Step::Finished(0), Step::Exited]);
     assert_eq!(driver.failures, [""; 0]);
 }
 
-async fn kills_only_at_a_drain_timeout(kind: Kind, queue: Queue) {
+async fn kills_only_the_workers_that_a_plan_names(kind: Kind, queue: Queue) {
     let deaf = Worker { ignore_signal: true, ..Worker::default() };
     let workers = Workers::behaving(kind, &queue, &deaf).await;
-    let mut driver = Driver::new(&workers, Some(Duration::from_secs(8)));
+    let mut driver = Driver::new(&workers);
     driver.settle(1).await;
     recorded(&queue, Step::Launched, 1).await;
 
     driver.step(0).await;
     throughout(Duration::from_secs(2), "the fleet", ONE_DRAINING, async || driver.step(0).await).await;
+    let kill = vec![driver.observe().await.workers.remove(0).id];
+    driver.target.apply(&Plan { kill, ..Plan::default() }).await.unwrap();
     driver.settle(0).await;
 
     assert_eq!(workers.running().await, [""; 0]);
@@ -141,7 +136,7 @@ async fn kills_only_at_a_drain_timeout(kind: Kind, queue: Queue) {
 
 async fn reports_a_death_once_and_replaces_the_worker_only_when_told(kind: Kind, queue: Queue) {
     let workers = Workers::new(kind, &queue).await;
-    let mut driver = Driver::new(&workers, None);
+    let mut driver = Driver::new(&workers);
     driver.settle(2).await;
     recorded(&queue, Step::Launched, 2).await;
 
@@ -156,15 +151,15 @@ async fn reports_a_death_once_and_replaces_the_worker_only_when_told(kind: Kind,
 
 async fn leaves_containers_for_adoption_and_stops_processes_on_release(kind: Kind, queue: Queue) {
     let workers = Workers::new(kind, &queue).await;
-    let mut driver = Driver::new(&workers, None);
+    let mut driver = Driver::new(&workers);
     driver.settle(2).await;
     recorded(&queue, Step::Launched, 2).await;
 
-    driver.target.release().await;
+    driver.target.release(None).await;
     drop(driver);
 
     if kind != Kind::Process {
-        let mut successor = Driver::new(&workers, None);
+        let mut successor = Driver::new(&workers);
         assert_eq!(successor.observe().await.fleet().running, 2);
         assert_eq!(queue.ledger().await.count(Step::Signalled), 0);
         successor.settle(0).await;
@@ -175,10 +170,10 @@ async fn leaves_containers_for_adoption_and_stops_processes_on_release(kind: Kin
 async fn sees_no_workers_of_another_pool(kind: Kind, queue: Queue) {
     let other_queue = Queue::new(Broker::RedisList).await;
     let (ours, theirs) = tokio::join!(Workers::new(kind, &queue), Workers::new(kind, &other_queue));
-    let mut other = Driver::new(&theirs, None);
+    let mut other = Driver::new(&theirs);
     other.settle(1).await;
 
-    assert_eq!(Driver::new(&ours, None).step(0).await, Fleet::default());
+    assert_eq!(Driver::new(&ours).step(0).await, Fleet::default());
 
     assert_eq!(theirs.running().await.len(), 1);
 }
@@ -190,7 +185,7 @@ macro_rules! conforms {
             does_no_more_for_a_plan_applied_twice,
             stops_the_workers_that_a_plan_names,
             signals_once_and_lets_a_long_job_finish,
-            kills_only_at_a_drain_timeout,
+            kills_only_the_workers_that_a_plan_names,
             reports_a_death_once_and_replaces_the_worker_only_when_told,
             leaves_containers_for_adoption_and_stops_processes_on_release,
             sees_no_workers_of_another_pool
