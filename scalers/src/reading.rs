@@ -15,6 +15,8 @@ pub struct Reading {
     pub arrived: Option<u64>,
     /// Messages that were ever finished. Only differences count, and a fall is a reset.
     pub completed: Option<u64>,
+    /// Arrivals each second by the broker's own statistics, which may be minutes old.
+    pub reported_rate: Option<f64>,
     /// How far `in_flight`, `arrived` and `completed` may trail the truth. They move in steps this long.
     pub staleness: Duration,
     /// Where a message counts as waiting until a commit: for how long, on average, work has gone uncommitted.

@@ -5,17 +5,26 @@ use jiff::Timestamp;
 use super::PoolStatus;
 use crate::store::Change;
 
-/// Gives the change of count, if a new one was decided. `acting` is whether it is being carried out.
-pub fn log_changes(before: &PoolStatus, after: &PoolStatus, acting: bool) -> Option<Change> {
-    let pool = &after.name;
-    // While workers come or go one by one toward the same count, there is no new decision.
-    let under_way = before.desired == after.desired && before.workers.is_some() && before.workers != before.desired;
-    let change = after.workers.zip(after.desired).filter(|(from, to)| from != to && !under_way);
-    let change = change.map(|(from, to)| Change { at: Timestamp::now(), from, to, reasons: after.reasons.join("; ") });
-    if let Some(Change { from, to, reasons, .. }) = &change {
-        let verb = if acting { "scaling" } else { "would scale" };
-        tracing::info!(pool, from, to, "{verb} {from} → {to}: {reasons}");
+#[derive(Default)]
+pub struct Journal {
+    /// The count that the workers are still on their way to.
+    under_way: Option<u32>,
+}
+
+impl Journal {
+    /// Logs and gives the change of count, if a new one was decided.
+    pub fn decision(&mut self, status: &PoolStatus, dry_run: bool) -> Option<Change> {
+        let (from, to) = status.workers.zip(status.desired)?;
+        let before = std::mem::replace(&mut self.under_way, (from != to).then_some(to));
+        self.under_way.filter(|_| self.under_way != before)?;
+        let (verb, reasons) = (if dry_run { "would scale" } else { "scaling" }, status.reasons.join("; "));
+        tracing::info!(pool = status.name, from, to, "{verb} {from} → {to}: {reasons}");
+        Some(Change { at: Timestamp::now(), from, to, reasons })
     }
+}
+
+pub fn log_troubles(before: &PoolStatus, after: &PoolStatus) {
+    let pool = &after.name;
     match &after.error {
         Some(error) if before.error.as_ref().is_some_and(|old| same_but_for_numbers(old, error)) => {}
         None if before.error.is_none() => {}
@@ -27,7 +36,6 @@ pub fn log_changes(before: &PoolStatus, after: &PoolStatus, acting: bool) -> Opt
     {
         tracing::warn!(pool, "{warning}");
     }
-    change
 }
 
 /// A message whose count moves with each reading, or that names one replica after another, is still the same message.

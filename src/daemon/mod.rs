@@ -5,6 +5,7 @@ mod journal;
 mod pool;
 mod recorder;
 mod reload;
+mod rhythm;
 mod sources;
 mod status;
 mod supervisor;

@@ -9,8 +9,9 @@ use tokio::{sync::watch, time::Instant};
 use super::{
     PoolStatus,
     claims::{Claim, Claims},
-    journal,
+    journal::{self, Journal},
     recorder::{self, Recorder},
+    rhythm::Rhythm,
     sources::{Sources, Sum},
     troubles::Troubles,
 };
@@ -22,16 +23,13 @@ use crate::{
     units::Span,
 };
 
-/// Timers and events hasten a turn, but never into a busy loop.
-const SHORTEST_SLEEP: Duration = Duration::from_millis(10);
-/// A burst of starts is many events, and one look at them all will do.
-const EVENTS_GATHER: Duration = Duration::from_millis(100);
 const AFTER_PANIC: Duration = Duration::from_secs(5);
 
 /// One pool, ready to run.
 pub struct Pool {
     name: String,
     policy: Policy,
+    rhythm: Rhythm,
     sources: Sources,
     target: Box<dyn Target>,
     target_config: TargetConfig,
@@ -40,6 +38,7 @@ pub struct Pool {
     epoch: Instant,
     last_fleet: Fleet,
     troubles: Troubles,
+    journal: Journal,
     claims: Claims,
     claim: Option<Claim>,
     recorder: Option<Recorder>,
@@ -65,8 +64,10 @@ impl Pool {
     }
 
     fn with_sources(name: &str, policy: &Policy, sources: Sources, target: &TargetConfig) -> Self {
-        let policy = with_poll(policy, &sources);
+        let rhythm = Rhythm::new(policy.poll, &sources);
+        let policy = Policy { poll: Some(Span(rhythm.poll)), ..policy.clone() };
         Self {
+            rhythm,
             name: name.to_owned(),
             engine: Engine::new(policy.clone()),
             policy,
@@ -77,6 +78,7 @@ impl Pool {
             epoch: Instant::now(),
             last_fleet: Fleet::default(),
             troubles: Troubles::default(),
+            journal: Journal::default(),
             claims: Claims::default(),
             claim: None,
             recorder: None,
@@ -147,7 +149,9 @@ impl Pool {
             old.release(self.policy.drain_timeout.map(|timeout| timeout.0)).await;
         }
         self.target_config = config.target.clone();
-        let old = std::mem::replace(&mut self.policy, with_poll(&config.policy, &self.sources));
+        self.rhythm = Rhythm::new(config.policy.poll, &self.sources);
+        let old =
+            std::mem::replace(&mut self.policy, Policy { poll: Some(Span(self.rhythm.poll)), ..config.policy.clone() });
         self.restart_engine(recorder::basis(&old) == recorder::basis(&self.policy));
         Ok(())
     }
@@ -173,16 +177,11 @@ impl Pool {
         let error = self.act(&mut assessment).await.err();
         let mut status = self.describe(&assessment);
         status.error = error.map(|error| error.0).or(status.error);
+        let asleep = [status.desired, status.workers, status.draining] == [Some(0); 3]
+            && status.waiting == Some(0)
+            && status.error.is_none();
         self.publish(status, assessment.observed.ok());
-
-        let next_poll = began + self.policy.poll.map_or(Duration::ZERO, |poll| poll.0);
-        let timer = assessment.decision.wake_in.map(|delay| Instant::now() + delay.max(SHORTEST_SLEEP));
-        let changes = self.target.changes();
-        let _ = tokio::time::timeout_at(timer.map_or(next_poll, |timer| timer.min(next_poll)), async {
-            changes.notified().await;
-            tokio::time::sleep(EVENTS_GATHER).await;
-        })
-        .await;
+        self.rhythm.rest(began, asleep, assessment.decision.wake_in, &mut self.sources, &self.target.changes()).await;
     }
 
     async fn assess(&mut self) -> Assessment {
@@ -193,7 +192,8 @@ impl Pool {
         self.last_fleet.failures = 0;
         if let Ok(seen) = &observed {
             self.last_fleet = seen.fleet();
-            self.troubles.note(seen, &self.engine);
+            let wants_workers = self.status.borrow().waiting != Some(0) || self.last_fleet.active() < self.policy.min;
+            self.troubles.note(seen, &self.engine, wants_workers);
         }
         let decision = self.engine.step(read_at, sum.queue(), &self.last_fleet);
         Assessment { sum, observed, decision }
@@ -205,6 +205,9 @@ impl Pool {
             return Ok(());
         }
         self.claim(seen)?;
+        if seen.holding_off {
+            return self.target.apply(&Plan::default()).await;
+        }
         let mut hints = HashMap::new();
         if self.engine.wants_hints(decision, &seen.workers) {
             hints = self.target.hints(self.sources.consumers().await).await;
@@ -237,8 +240,9 @@ impl Pool {
 
     fn publish(&mut self, status: PoolStatus, seen: Option<Observation>) {
         let before = self.status.send_replace(status.clone());
-        let acting = self.claim.is_some() && seen.as_ref().is_some_and(|seen| !seen.holding_off);
-        let change = journal::log_changes(&before, &status, acting);
+        let acting = self.dry_run || self.claim.is_some() && seen.as_ref().is_some_and(|seen| !seen.holding_off);
+        let change = acting.then(|| self.journal.decision(&status, self.dry_run)).flatten();
+        journal::log_troubles(&before, &status);
         if let Some(recorder) = self.recorder.as_mut().filter(|_| self.claim.is_some() || self.dry_run) {
             seen.into_iter().for_each(|seen| recorder.signals(&seen.workers));
             change.into_iter().for_each(|change| recorder.change(change));
@@ -246,8 +250,4 @@ impl Pool {
             recorder.history(&before);
         }
     }
-}
-
-fn with_poll(policy: &Policy, sources: &Sources) -> Policy {
-    Policy { poll: policy.poll.or_else(|| Some(Span(sources.default_poll()))), ..policy.clone() }
 }

@@ -48,6 +48,14 @@ impl Sources {
         self.scalers.iter().map(|scaler| scaler.default_poll()).max().unwrap_or(Duration::from_secs(1))
     }
 
+    pub fn sleeping_poll(&self) -> Duration {
+        self.scalers.iter().map(|scaler| scaler.sleeping_poll()).min().unwrap_or_else(|| self.default_poll())
+    }
+
+    pub async fn arrival(&mut self) {
+        futures::future::select_all(self.scalers.iter_mut().map(|scaler| scaler.arrival())).await;
+    }
+
     pub async fn read(&mut self) -> Sum {
         let reads = self.scalers.iter_mut().map(|scaler| tokio::time::timeout(READ_TIMEOUT, scaler.read()));
         let mut sum = Sum { reading: None, errors: Vec::new() };
@@ -92,13 +100,18 @@ fn add(a: Reading, b: Reading) -> Reading {
         next_due: a.next_due.into_iter().chain(b.next_due).min(),
         arrived: both(a.arrived, b.arrived),
         completed: both(a.completed, b.completed),
+        reported_rate: a.reported_rate.into_iter().chain(b.reported_rate).reduce(|a, b| a + b),
         staleness: a.staleness.max(b.staleness),
         uncommitted_for: a.uncommitted_for.max(b.uncommitted_for),
         written: a.written.zip(b.written).map(|(a, b)| a || b).or(a.written.max(b.written).filter(|written| *written)),
         oldest_age: a.oldest_age.max(b.oldest_age),
         max_consumers: a.max_consumers.zip(b.max_consumers).map(|(a, b)| a.saturating_add(b)),
         // One worker reads every source, so partitions limit the pool only if all have them.
-        partitions: if a.partitions.is_empty() || b.partitions.is_empty() { Vec::new() } else { [a.partitions, b.partitions].concat() },
+        partitions: if a.partitions.is_empty() || b.partitions.is_empty() {
+            Vec::new()
+        } else {
+            [a.partitions, b.partitions].concat()
+        },
         rebalancing: a.rebalancing || b.rebalancing,
         grouped: a.grouped && b.grouped,
         consumers: a.consumers.max(b.consumers),

@@ -14,7 +14,7 @@ pub struct Troubles {
 }
 
 impl Troubles {
-    pub fn note(&mut self, seen: &Observation, engine: &Engine) {
+    pub fn note(&mut self, seen: &Observation, engine: &Engine, wants_workers: bool) {
         if let Some(cause) = seen.failures.last() {
             self.failure = Some((Instant::now(), cause.clone()));
         }
@@ -24,7 +24,7 @@ impl Troubles {
             );
             self.cut_short = Some((Instant::now(), warning));
         }
-        self.failure.take_if(|(at, _)| at.elapsed() > FAILURE_SHOWN_FOR && !engine.is_backing_off());
+        self.failure.take_if(|(at, _)| at.elapsed() > FAILURE_SHOWN_FOR && !(wants_workers && engine.is_backing_off()));
         self.cut_short.take_if(|(at, _)| at.elapsed() > CUT_SHORT_SHOWN_FOR);
     }
 

@@ -2,7 +2,7 @@
 
 use tidegate_scalers::Reading;
 
-use super::{Decision, Engine, Figures, Fleet, Reason, Seconds, deadline::Outlook};
+use super::{Decision, Engine, Figures, Fleet, Reason, Seconds, deadline::Outlook, parallelism};
 use crate::units::{Rate, Span};
 
 /// How many times more workers than have been watched may start on a measured throughput, and on a rough one.
@@ -15,14 +15,14 @@ const SHORT_JOB: Seconds = 3.0;
 const CUSHION: f64 = 0.2;
 
 impl Engine {
-    pub(super) fn figures(&self, reading: &Reading) -> Figures {
+    pub(super) fn figures(&self) -> Figures {
         let (throughput, arrival_rate) =
             (self.model.throughput.known(), self.model.arrivals.estimate().map(|rate| rate.sure));
         let per_second = self.model.waiting / self.policy.latency.seconds();
         Figures {
             arrival_rate,
             throughput,
-            max_useful: reading.max_consumers.map(|consumers| consumers.div_ceil(self.policy.concurrency).max(1)),
+            max_useful: self.model.parallelism.useful(),
             by_backlog: throughput.map(|throughput| workers_for(per_second, throughput)),
             by_arrivals: arrival_rate.zip(throughput).map(|(rate, throughput)| workers_for(rate, throughput)),
         }
@@ -62,10 +62,14 @@ impl Engine {
             );
         }
         self.ask_for_deadlines(busy, decision);
+        decision.ask(parallelism::stuck(reading).min(1) as u32, Reason::Stuck);
         decision.ask(
             waiting.min(1) as u32,
             if throughput.is_some() { Reason::Uncommitted { waiting } } else { Reason::Measuring },
         );
+        if let Some((count, partitions)) = self.model.parallelism.evened(decision.desired) {
+            decision.raise_to(count, Reason::Even { count, partitions });
+        }
         if policy.throughput.is_none() {
             let step = if throughput.is_some() { STEP_WHEN_MEASURED } else { STEP_WHEN_ROUGH };
             let count = self.model.watched.saturating_mul(step).max(fleet.active()).max(1);
@@ -104,8 +108,17 @@ impl Engine {
             }
         };
         decision.ask(fed.min(active), Reason::AllBusy);
-        if reading.waiting == 0 && self.model.flow.awaits_counts(self.now) {
-            decision.ask(active, Reason::CountsLate);
+        if let Some(due) = reading.next_due.map(|due| due.as_secs_f64()) {
+            // Only a live worker moves a job on when it is due. One that runs already waits for a job that is near.
+            let lead = 1.2 * self.model.readiness.startup() + 2.0 * self.model.poll;
+            if due <= lead + if active > 0 { self.cooldown().min(30.0) } else { 0.0 } {
+                decision.ask(1, Reason::Due { left: Span::rounded(due) });
+            } else {
+                decision.wake_within(due - lead);
+            }
+        }
+        if let Some(rate) = reading.reported_rate.filter(|rate| rate * self.cooldown() >= 3.0) {
+            decision.ask(active.min(1), Reason::Reported { rate: Rate(rate) });
         }
         if let Some(why) = &reading.needs_consumer {
             decision.ask(1, Reason::NeedsConsumer { why: why.clone() });

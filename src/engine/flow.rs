@@ -61,8 +61,6 @@ pub struct Flow {
     staleness: Seconds,
     /// The longest that work has lately gone uncommitted.
     commit_period: Seconds,
-    /// When a pool that had been quiet last had a backlog.
-    last_backlog: Option<Seconds>,
 }
 
 impl Flow {
@@ -71,9 +69,6 @@ impl Flow {
         let Reading { in_flight, arrived, completed, written, .. } = *reading;
         let mark = Mark { at: now, waiting, reported_waiting: reading.waiting, in_flight, arrived, completed };
         self.staleness = reading.staleness.as_secs_f64();
-        if reading.waiting > 0 && (in_flight.unwrap_or(0) == 0 || self.awaits_counts(now)) {
-            self.last_backlog = Some(now);
-        }
         let last = self.last.replace(mark);
         let counters_moved = last.is_none_or(|last| (last.arrived, last.completed) != (arrived, completed));
         if counters_moved || reading.waiting > 0 || in_flight > Some(0) || written == Some(true) {
@@ -116,9 +111,9 @@ impl Flow {
         self.staleness + self.commit_period
     }
 
-    /// Whether jobs have just been taken that a late count may not show yet.
-    pub fn awaits_counts(&self, now: Seconds) -> bool {
-        self.last_backlog.is_some_and(|at| now - at < 2.0 * self.staleness)
+    /// How late the broker may show who holds a job. Nothing can be late when nothing has happened.
+    pub fn holders_lag(&self, now: Seconds) -> Seconds {
+        if self.quiet_for(now) > 0.0 { 0.0 } else { 2.0 * self.staleness }
     }
 
     /// What happens unseen is not known to be nothing.

@@ -9,6 +9,7 @@ mod fleet;
 mod flow;
 mod model;
 mod pace;
+mod parallelism;
 mod plateau;
 mod policy;
 mod probe;
@@ -41,6 +42,9 @@ use crate::units::Span;
 
 /// Moments and lengths of time inside the engine, where they are mostly multiplied by rates.
 type Seconds = f64;
+
+/// A group that rebalances for longer is not waited for.
+const LONGEST_REBALANCE: Seconds = 60.0;
 
 /// What is known of the queue.
 #[derive(Clone, Copy, Debug)]
@@ -125,6 +129,7 @@ pub struct Engine {
     retirement: Retirement,
     /// The last count that was decided on a reading.
     informed: Option<u32>,
+    rebalancing_since: Option<Seconds>,
     readable: bool,
     ceiling: u32,
 }
@@ -155,6 +160,7 @@ impl Engine {
             backoff,
             retirement,
             informed: None,
+            rebalancing_since: None,
             readable: false,
         }
     }
@@ -195,6 +201,7 @@ impl Engine {
             unready: self.model.readiness.pending(),
             waiting: self.readable.then_some(self.model.waiting),
             job_time: self.model.job_time(),
+            hints_lag: self.model.flow.holders_lag(self.now),
             ceiling: self.ceiling,
         };
         self.retirement.plan(&self.policy, &situation, workers, hints, decision)
@@ -250,7 +257,7 @@ impl Engine {
     fn follow(&mut self, reading: &Reading, fleet: &Fleet, decision: &mut Decision) {
         let (active, window, cooldown) = (fleet.active(), self.scale_in_window(), self.cooldown());
         let quiet = self.model.flow.quiet_for(self.now);
-        decision.figures = self.figures(reading);
+        decision.figures = self.figures();
         self.ask_for_messages(reading, fleet, decision);
         self.pace.smooth(self.now, &self.policy, window, active, decision);
         if quiet > 0.0 && quiet >= cooldown.max(self.policy.scale_in.window.map_or(0.0, Span::seconds)) {
@@ -259,6 +266,12 @@ impl Engine {
         }
         self.ask_to_keep(reading, fleet, decision);
         self.pace.tolerate(&self.policy, active, decision);
+        self.rebalancing_since = reading.rebalancing.then(|| self.rebalancing_since.unwrap_or(self.now));
+        if active > 0 && self.rebalancing_since.is_some_and(|since| self.now - since < LONGEST_REBALANCE) {
+            // Any change would start it again.
+            decision.raise_to(active, Reason::Rebalancing);
+            decision.lower_to(active, Reason::Rebalancing);
+        }
         if quiet < cooldown && active > 0 {
             decision.raise_to(1, Reason::Cooldown { left: Span::rounded(cooldown - quiet) });
             decision.wake_within(cooldown - quiet);

@@ -7,6 +7,7 @@ use super::{
     arrivals::Arrivals,
     backlog::Backlog,
     flow::{Flow, Interval},
+    parallelism::{self, Parallelism, Workers},
     plateau::Plateau,
     probe::{Probe, Room},
     readiness::{Readiness, Signs},
@@ -39,6 +40,9 @@ pub struct Model {
     pub backlog: Backlog,
     pub probe: Probe,
     pub plateau: Plateau,
+    pub parallelism: Parallelism,
+    /// How long a partition counts as loaded after its work ends.
+    load_window: Seconds,
     uncommitted: Uncommitted,
     /// Workers that became ready lately, each counting for less as it warms up.
     newcomers: f64,
@@ -64,6 +68,8 @@ impl Model {
             backlog: Backlog::new(latency),
             probe: Probe::default(),
             plateau: Plateau::default(),
+            parallelism: Parallelism::default(),
+            load_window: policy.scale_in.window.map_or(60.0, Span::seconds),
         }
     }
 
@@ -77,10 +83,12 @@ impl Model {
     }
 
     pub fn observe(&mut self, now: Seconds, reading: &Reading, fleet: &Fleet) {
-        (self.waiting, self.in_hand) = (reading.waiting as f64, reading.in_flight);
+        let fed = parallelism::fed(reading, self.concurrency as u32).unwrap_or(u32::MAX);
+        (self.waiting, self.in_hand) =
+            (reading.waiting.saturating_sub(parallelism::stuck(reading)) as f64, reading.in_flight);
         if let Some(age) = reading.uncommitted_for {
-            let working = f64::from(self.readiness.ready() + fleet.draining);
-            let capacity = working * self.throughput.known().unwrap_or(0.0);
+            let working = f64::from((self.readiness.ready() + fleet.draining).min(fed));
+            let capacity = working * self.throughput.known().filter(|_| !reading.rebalancing).unwrap_or(0.0);
             let split =
                 self.uncommitted.split(now, self.waiting, age.as_secs_f64(), capacity, working * self.concurrency);
             (self.waiting, self.in_hand) = (split.waiting, Some(split.in_hand.ceil() as u64));
@@ -89,6 +97,9 @@ impl Model {
         let ready_before = self.readiness.ready();
         let signs = Signs { consumers: reading.consumers, taken_any: interval.and_then(|interval| interval.taken_any) };
         self.readiness.observe(now, fleet, signs);
+        let workers =
+            Workers { ready: self.readiness.ready(), active: fleet.active(), concurrency: self.concurrency as u32 };
+        self.parallelism.observe(now, reading, &workers, self.load_window);
         let Some(interval) = interval else {
             self.backlog.update(now, 0.0, self.waiting);
             self.backlog.backdate(now, reading.oldest_age.unwrap_or_default().as_secs_f64());
@@ -101,17 +112,17 @@ impl Model {
         self.newcomers = self.newcomers * (-interval.length / WARM_UP).exp() + joined;
         self.saturated = interval.is_saturated(self.capacity());
         let crew = Crew {
-            ready: ready.into(),
+            ready: ready.min(fed).into(),
             alive: (fleet.active() + fleet.draining).into(),
             joined,
             concurrency: self.concurrency,
             rate: self.throughput.working(),
             steady: f64::from(in_doubt) <= 0.1 * f64::from(ready),
             warming: self.newcomers > 0.25 * f64::from(ready),
-            saturated: self.saturated,
+            saturated: self.saturated && !reading.rebalancing,
         };
         self.learn_throughput(&interval, crew);
-        self.follow_arrivals(&interval, ready_before);
+        self.follow_arrivals(&interval, (f64::from(ready_before + ready) / 2.0).min(fed.into()));
     }
 
     /// Follows the workers alone, when the queue cannot be read in full.
@@ -144,10 +155,10 @@ impl Model {
         }
     }
 
-    fn follow_arrivals(&mut self, interval: &Interval, ready_before: u32) {
+    fn follow_arrivals(&mut self, interval: &Interval, working: f64) {
         let from = interval.end - interval.length;
         let room = Room {
-            ready: f64::from(ready_before + self.readiness.ready()) / 2.0,
+            ready: working,
             throughput: self.throughput.working().unwrap_or(0.0),
             concurrency: self.concurrency,
             watch: (self.latency / 2.0).clamp(5.0, 30.0) + self.readiness.startup(),
@@ -169,6 +180,9 @@ impl Model {
             self.throughput.known().and(self.throughput.cautious()).unwrap_or(0.0) * room.ready * interval.length;
         // It errs low, since each take that is imagined makes the backlog look younger.
         let modelled = (interval.growth() + 0.8 * taken).max(0.0);
-        self.backlog.update(from, interval.fresh_arrivals().unwrap_or(modelled), self.waiting);
+        // A sleeping pool is read seldom only where an arrival brings a reading at once.
+        let since =
+            if interval.waiting_before == 0.0 && working == 0.0 { from.max(interval.end - self.poll) } else { from };
+        self.backlog.update(since, interval.fresh_arrivals().unwrap_or(modelled), self.waiting);
     }
 }

@@ -74,14 +74,14 @@ impl Pace {
 
 /// The highest, or the lowest, count of a sliding window.
 #[derive(Clone, Debug, Default)]
-struct Extreme<const HIGHEST: bool> {
+pub struct Extreme<const HIGHEST: bool> {
     /// Only the counts that may yet be the extreme, oldest first.
     contenders: VecDeque<(Seconds, u32)>,
 }
 
 impl<const HIGHEST: bool> Extreme<HIGHEST> {
     /// Adds a count. Gives the extreme, and the time until it leaves the window.
-    fn record(&mut self, now: Seconds, count: u32, window: Seconds) -> (u32, Seconds) {
+    pub fn record(&mut self, now: Seconds, count: u32, window: Seconds) -> (u32, Seconds) {
         while self.contenders.front().is_some_and(|&(at, _)| now - at >= window) {
             self.contenders.pop_front();
         }

@@ -21,6 +21,8 @@ pub struct Situation {
     /// `None` where the queue cannot be read.
     pub waiting: Option<f64>,
     pub job_time: Option<Seconds>,
+    /// A worker that took a job this long ago may still be shown as idle.
+    pub hints_lag: Seconds,
     /// The most that may be active, however busy they are.
     pub ceiling: u32,
 }
@@ -50,6 +52,7 @@ pub struct Retirement {
     lingering: Vec<String>,
     /// Workers that were idle when they were signalled.
     stopped_idle: Vec<String>,
+    surplus_since: Option<Seconds>,
 }
 
 impl Retirement {
@@ -91,6 +94,8 @@ impl Retirement {
         ranks.sort_unstable();
 
         let surplus = active.len().saturating_sub(wanted);
+        self.surplus_since = (surplus > 0).then(|| self.surplus_since.unwrap_or(situation.now));
+        let hints_are_in = self.surplus_since.is_none_or(|since| situation.now - since >= situation.hints_lag);
         let forced = active.len().saturating_sub(situation.ceiling as usize);
         // Replacing a quarter at a time, and only when the last round is over, keeps most of the capacity.
         let calm = situation.unready == 0 && draining.iter().all(|worker| worker.signalled >= Some(STILL_TAKING));
@@ -101,18 +106,17 @@ impl Retirement {
             // A worker may be unhealthy only because the broker is down, and a new one would do no better.
             let unfit = worker.state == WorkerState::Unhealthy && situation.waiting.is_some();
             let renew = place >= surplus && worker.outdated && renewals > 0 && standing < Standing::NotReady;
-            let signal = place < surplus && standing < Standing::NotReady
-                || place < forced && worker.age >= Some(TOO_YOUNG)
-                || unfit
-                || renew;
+            let may_go = standing < Standing::NotReady && (hints_are_in || standing == Standing::NotWorking);
+            let signal = place < surplus && may_go || place < forced && worker.age >= Some(TOO_YOUNG) || unfit || renew;
             renewals -= usize::from(renew);
             if signal {
                 stop.push(worker.id.clone());
                 self.stopped_idle.extend((standing <= Standing::Idle).then(|| worker.id.clone()));
-            } else if place < surplus {
+            } else if place < surplus && hints_are_in {
                 spared[usize::from(standing == Standing::InLongJob)] += 1;
             }
         }
+        decision.reasons.extend((!hints_are_in).then_some(Reason::CountsLate));
         decision.reasons.extend((spared[0] > 0).then_some(Reason::NotReadyToStop { count: spared[0] }));
         decision.reasons.extend((spared[1] > 0).then_some(Reason::InLongJob { count: spared[1] }));
 

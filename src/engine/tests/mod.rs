@@ -1,5 +1,6 @@
 mod asks;
 mod pacing;
+mod partitions;
 mod properties;
 mod stopping;
 

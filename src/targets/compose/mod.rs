@@ -87,11 +87,7 @@ enum Loss {
 impl Service {
     fn explain_loss(&mut self) -> Loss {
         let (missed, loss) = self.lost.get_or_insert((Instant::now(), Loss::Unexplained));
-        // A prune that has many containers to go through may end long after ours went.
-        if *loss != Loss::Pruned
-            && missed.elapsed() < 20 * PRUNE_TAKES
-            && feed::pruned_since(missed.checked_sub(PRUNE_TAKES).unwrap_or(*missed))
-        {
+        if self.template.as_ref().is_some_and(|template| feed::was_pruned(&template.container().id)) {
             *loss = Loss::Pruned;
         } else if *loss == Loss::Unexplained && missed.elapsed() > PRUNE_TAKES {
             *loss = Loss::RemovedOnPurpose;

@@ -1,6 +1,13 @@
 //! The connection to the Docker engine.
 
-use std::{error::Error as _, time::Duration};
+use std::{
+    error::Error as _,
+    io::{
+        self,
+        ErrorKind::{ConnectionRefused, NotFound, PermissionDenied},
+    },
+    time::Duration,
+};
 
 use bollard::{Docker, errors::Error};
 use tokio::sync::OnceCell;
@@ -47,10 +54,15 @@ impl From<Error> for TargetError {
             }
             _ => {
                 let cause = std::iter::successors(error.source(), |&cause| cause.source()).last();
+                let cause = match cause.map(|cause| cause.downcast_ref::<io::Error>().map(io::Error::kind)) {
+                    None => error.to_string(),
+                    Some(Some(kind @ (NotFound | PermissionDenied | ConnectionRefused))) => kind.to_string(),
+                    // How a connection breaks is a matter of timing, and the log should not change with it.
+                    Some(_) => "the connection failed".into(),
+                };
                 format!(
-                    "cannot reach the Docker engine ({}); check that it runs, that its socket is mounted or \
-                     DOCKER_HOST is set, and that this user may open it",
-                    cause.map_or_else(|| error.to_string(), ToString::to_string)
+                    "cannot reach the Docker engine ({cause}); check that it runs, that its socket is mounted or \
+                     DOCKER_HOST is set, and that this user may open it"
                 )
             }
         })

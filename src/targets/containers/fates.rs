@@ -1,6 +1,9 @@
 //! How workers ended, between one listing and the next.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use super::{Container, SHORTEST_LIFE};
 use crate::{engine::WorkerState, targets::Observation};
@@ -9,11 +12,17 @@ use crate::{engine::WorkerState, targets::Observation};
 pub struct Fates {
     /// By name, since a start knows nothing else of its container. `None` for one that has not been seen yet.
     alive: HashMap<String, Option<Arc<Container>>>,
+    /// Ids of those that died or were unhealthy. The cause may be in their files, so a fresh one is better.
+    unfit: HashSet<String>,
 }
 
 impl Fates {
     pub fn started(&mut self, name: String) {
         self.alive.entry(name).or_default();
+    }
+
+    pub fn is_unfit(&self, container: &Container) -> bool {
+        self.unfit.contains(&container.id)
     }
 
     pub fn review(
@@ -22,7 +31,12 @@ impl Fates {
         was_signalled: impl Fn(&Container) -> bool,
         news: &mut Observation,
     ) {
+        let is_well = |container: &Container| {
+            matches!(container.worker_state(), Some(WorkerState::Running | WorkerState::Healthy))
+        };
+        self.unfit.retain(|id| containers.iter().any(|container| container.id == *id && !is_well(container)));
         for container in containers {
+            let failures = news.failures.len();
             let Some(before) = self.alive.get(&container.name) else { continue };
             let before = before.as_deref().filter(|before| before.id == container.id);
             let state = container.worker_state();
@@ -45,6 +59,7 @@ impl Fates {
                     container.name
                 ));
             }
+            self.unfit.extend((news.failures.len() > failures).then(|| container.id.clone()));
         }
         let alive = containers.iter().filter(|container| container.worker_state().is_some());
         self.alive = alive.map(|container| (container.name.clone(), Some(container.clone()))).collect();

@@ -4,12 +4,17 @@
 //! their stop signal. The engine replays its latest events, so that last fact outlives a restart or a cut connection.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeSet, HashMap, VecDeque},
     sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError, Weak},
     time::{Duration, Instant},
 };
 
-use bollard::{Docker, errors::Error, models::EventMessage, query_parameters::EventsOptions};
+use bollard::{
+    Docker,
+    errors::Error,
+    models::{EventMessage, EventMessageTypeEnum},
+    query_parameters::EventsOptions,
+};
 use futures::{Stream, StreamExt, TryStreamExt};
 use jiff::Timestamp;
 use tokio::sync::Notify;
@@ -20,6 +25,10 @@ const ACTIONS: [&str; 10] =
     ["create", "start", "kill", "die", "destroy", "rename", "pause", "unpause", "health_status", "prune"];
 /// More than this many unread, and a pool is told only that it missed some.
 const MOST_UNREAD: usize = 10_000;
+const MOST_DESTROYED: usize = 2000;
+/// The nanoseconds that a prune may take over one container, and from the last one to its own event.
+const PRUNE_STEP: i64 = 2_000_000_000;
+const PRUNE_LAST_STEP: i64 = 25_000_000;
 const ASK_AGAIN_AFTER: Duration = Duration::from_secs(300);
 
 /// A label's name and value.
@@ -62,9 +71,17 @@ struct State {
     latest: i64,
     /// The signals that each running container has been sent.
     signals: HashMap<String, Vec<(i32, Timestamp)>>,
-    pruned_at: Option<Instant>,
+    /// The latest containers to go, and how. A listing may hold one for a moment longer.
+    destroyed: VecDeque<Destroyed>,
     selectors: BTreeSet<Vec<&'static str>>,
     mailboxes: HashMap<Vec<Label>, Vec<Weak<Mailbox>>>,
+}
+
+struct Destroyed {
+    id: String,
+    at: i64,
+    /// `None` until what follows has shown.
+    pruned: Option<bool>,
 }
 
 static STATE: LazyLock<Mutex<State>> = LazyLock::new(Mutex::default);
@@ -88,8 +105,8 @@ pub fn signalled_at(id: &str, signal: i32, started: Timestamp) -> Option<Timesta
     lock(&STATE).signals.get(id)?.iter().find(|&&(sent, at)| sent == signal && at >= started).map(|&(_, at)| at)
 }
 
-pub fn pruned_since(moment: Instant) -> bool {
-    lock(&STATE).pruned_at.is_some_and(|at| at >= moment)
+pub fn was_pruned(id: &str) -> bool {
+    lock(&STATE).destroyed.iter().any(|gone| gone.id == id && gone.pruned == Some(true))
 }
 
 /// Catches up and follows the events, unless that is being done. `false` if the engine will not give them.
@@ -140,7 +157,7 @@ impl Drop for Ending {
 
 fn events(docker: &Docker, after: i64, until: Option<i64>) -> impl Stream<Item = Result<EventMessage, Error>> + use<> {
     let moment = |nanoseconds: i64| format!("{}.{:09}", nanoseconds / 1_000_000_000, nanoseconds % 1_000_000_000);
-    let filters = [("type", &["container"][..]), ("event", &ACTIONS)];
+    let filters = [("type", &["container", "network"][..]), ("event", &ACTIONS)];
     let filters = filters.map(|(name, values)| (name.to_owned(), values.iter().map(ToString::to_string).collect()));
     // The engine reads a time in 1970's first second as none, and then replays nothing.
     let since = Some(moment((after + 1).max(1_000_000_000).min(until.unwrap_or(i64::MAX))));
@@ -148,11 +165,28 @@ fn events(docker: &Docker, after: i64, until: Option<i64>) -> impl Stream<Item =
 }
 
 impl State {
+    /// A prune names none of the containers that it took. They are the unbroken run of removals that ends with it.
+    fn attribute_to_prune(&mut self, end: i64, took_any: bool) {
+        let mut earliest = end - if took_any { PRUNE_STEP } else { PRUNE_LAST_STEP };
+        for gone in self.destroyed.iter_mut().rev().take_while(|gone| gone.pruned.is_none()) {
+            gone.pruned = Some(gone.at >= earliest);
+            earliest = if gone.at >= earliest { gone.at - PRUNE_STEP } else { i64::MAX };
+        }
+    }
+
     fn record(&mut self, message: EventMessage, is_news: bool) {
         let (action, actor) = (message.action.unwrap_or_default(), message.actor.unwrap_or_default());
         let (id, attributes) = (actor.id.unwrap_or_default(), actor.attributes.unwrap_or_default());
         let time = message.time_nano.unwrap_or_default();
         self.latest = self.latest.max(time);
+        if message.typ == Some(EventMessageTypeEnum::NETWORK) {
+            // `down` removes its networks after its containers; a prune would have announced itself first.
+            return self
+                .destroyed
+                .iter_mut()
+                .filter(|_| action == "destroy")
+                .for_each(|gone| _ = gone.pruned.get_or_insert(false));
+        }
         match action.as_str() {
             "kill" => {
                 let signal = attributes.get("signal").and_then(|number| number.parse().ok());
@@ -161,8 +195,14 @@ impl State {
                     signals.push((signal, Timestamp::from_nanosecond(time.into()).unwrap_or_default()));
                 }
             }
-            "start" | "destroy" => drop(self.signals.remove(&id)),
-            "prune" if is_news => self.pruned_at = Some(Instant::now()),
+            "start" => drop(self.signals.remove(&id)),
+            "destroy" => {
+                self.destroyed.push_back(Destroyed { id: id.clone(), at: time, pruned: None });
+                for old in self.destroyed.drain(..self.destroyed.len().saturating_sub(MOST_DESTROYED)) {
+                    self.signals.remove(&old.id);
+                }
+            }
+            "prune" => self.attribute_to_prune(time, attributes.get("reclaimed").is_some_and(|bytes| bytes != "0")),
             _ => {}
         }
         for names in self.selectors.iter().filter(|_| is_news) {

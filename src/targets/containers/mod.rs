@@ -102,8 +102,8 @@ impl<B: Blueprint> ContainerTarget<B> {
         }
         let witnessed = feed::follow(docker).await?;
         // Before the listing, or a start that ends in between would be seen in neither place.
-        self.collect_ended_calls(witnessed).await;
-        self.read_events();
+        let connection_held = self.read_events();
+        self.collect_ended_calls(witnessed, connection_held).await;
         let Some((labels, _)) = self.subscription.as_ref().filter(|_| !self.roster.is_current()) else { return Ok(()) };
         self.containers = self.roster.read(docker, labels).await?;
         self.findings = self.blueprint.study(docker, &mut self.containers).await?;
@@ -116,12 +116,14 @@ impl<B: Blueprint> ContainerTarget<B> {
         Ok(())
     }
 
-    async fn collect_ended_calls(&mut self, witnessed: bool) {
+    async fn collect_ended_calls(&mut self, witnessed: bool, connection_held: bool) {
         for (name, result) in self.launches.take_ended() {
             self.roster.doubt(|container| container.name == name);
             match result {
                 Ok(true) => self.fates.started(name),
                 Ok(false) => {}
+                // The engine was away, which says nothing of the workers.
+                Err(_) if !connection_held => {}
                 Err(error) => self.news.failures.push(format!("a worker could not be started: {error}")),
             }
         }
@@ -130,16 +132,18 @@ impl<B: Blueprint> ContainerTarget<B> {
         }
     }
 
-    fn read_events(&mut self) {
-        match self.subscription.as_ref().and_then(|(_, mailbox)| mailbox.take()) {
-            None => self.roster.doubt(|_| true),
-            Some(events) if events.is_empty() => {}
-            Some(events) => {
-                events.iter().for_each(|event| self.others.notice(event));
-                let changed: HashSet<&str> = events.iter().map(|event| event.id.as_str()).collect();
-                self.roster.doubt(|container| changed.contains(container.id.as_str()));
-            }
+    /// `false` if some were missed.
+    fn read_events(&mut self) -> bool {
+        let Some(events) = self.subscription.as_ref().and_then(|(_, mailbox)| mailbox.take()) else {
+            self.roster.doubt(|_| true);
+            return false;
+        };
+        if !events.is_empty() {
+            events.iter().for_each(|event| self.others.notice(event));
+            let changed: HashSet<&str> = events.iter().map(|event| event.id.as_str()).collect();
+            self.roster.doubt(|container| changed.contains(container.id.as_str()));
         }
+        true
     }
 
     fn live(&self) -> impl Iterator<Item = &Arc<Container>> {
@@ -181,7 +185,10 @@ impl<B: Blueprint> ContainerTarget<B> {
     }
 
     fn start(&mut self, docker: &Docker, count: usize) {
-        let parked = self.parked().into_iter().filter(|container| !self.blueprint.is_outdated(container));
+        let usable = |container: &Arc<Container>| {
+            !self.blueprint.is_outdated(container) && (!self.fates.is_unfit(container) || self.findings.limit.is_some())
+        };
+        let parked = self.parked().into_iter().filter(usable);
         let numbers: HashSet<u32> =
             self.containers.iter().filter_map(|container| self.blueprint.number(container)).collect();
         let names: HashSet<&str> =
