@@ -93,7 +93,7 @@ pub fn main() -> ExitCode {
     // Only the daemon logs by default, since other commands print their findings as results.
     let usual_level = if matches!(cli.command, Command::Run { .. }) { LevelFilter::INFO } else { LevelFilter::OFF };
     logging::init(cli.log_format, cli.log_level.unwrap_or(usual_level));
-    let result = tokio::runtime::Runtime::new().context("cannot start").and_then(|runtime| {
+    let result = runtime().context("cannot start").and_then(|runtime| {
         let result = runtime.block_on(execute(cli));
         // A broker's client may be stuck in a blocking call that nothing needs any more.
         runtime.shutdown_background();
@@ -103,6 +103,12 @@ pub fn main() -> ExitCode {
         eprintln!("error: {error:#}");
         ExitCode::from(if error.is::<ConfigError>() || error.is::<WrongCall>() { 2 } else { 1 })
     })
+}
+
+/// The daemon mostly waits, so a large host's cores would only cost it memory.
+fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
+    let threads = std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, 4));
+    tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()
 }
 
 async fn execute(Cli { config, command, .. }: Cli) -> anyhow::Result<ExitCode> {

@@ -50,6 +50,8 @@ pub struct PoolStatus {
     pub warnings: Vec<String>,
     /// What keeps the pool from working as configured.
     pub error: Option<String>,
+    /// When this was decided.
+    pub decided_at: Option<jiff::Timestamp>,
 }
 
 impl PoolStatus {
@@ -90,6 +92,7 @@ impl PoolStatus {
             workers: fleet.map(|fleet| fleet.active()),
             draining: fleet.map(|fleet| fleet.draining),
             frozen: false,
+            decided_at: Some(jiff::Timestamp::now()),
             reasons,
             warnings: sum
                 .warnings()

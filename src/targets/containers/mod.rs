@@ -16,7 +16,7 @@ use std::{
     cmp::Reverse,
     collections::{HashMap, HashSet},
     sync::Arc,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use async_trait::async_trait;
@@ -45,6 +45,8 @@ use super::{Observation, Target, TargetError, hints};
 use crate::engine::{Hint, Plan, Worker, WorkerState};
 
 const BUSY_CHECKS_AT_ONCE: usize = 16;
+/// So that a spare that cannot be made is not tried at every turn.
+const SPARE_EVERY: Duration = Duration::from_secs(60);
 
 /// Stopped containers kept for their logs and for a quick start, unless `warm` says otherwise.
 pub fn default_warm() -> u32 {
@@ -66,6 +68,7 @@ pub struct ContainerTarget<B> {
     fates: Fates,
     others: Others,
     holding_off: bool,
+    spare_made: Option<Instant>,
     /// Ids of containers being deleted.
     removing: HashSet<String>,
     /// What happened since the last observation that was handed over.
@@ -90,6 +93,7 @@ impl<B: Blueprint> ContainerTarget<B> {
             fates: Fates::default(),
             others: Others::default(),
             holding_off: false,
+            spare_made: None,
             removing: HashSet::new(),
             news: Observation::default(),
         }
@@ -179,27 +183,49 @@ impl<B: Blueprint> ContainerTarget<B> {
         };
         let mut parked: Vec<_> = self.containers.iter().filter(free).cloned().collect();
         parked.sort_by_key(|container| {
-            (self.blueprint.is_outdated(container), self.blueprint.is_disposable(container), Reverse(container.started))
+            (
+                self.blueprint.is_outdated(container),
+                self.blueprint.is_disposable(container),
+                Reverse(container.started.max(container.created)),
+            )
         });
         parked
     }
 
-    fn start(&mut self, docker: &Docker, count: usize) {
-        let usable = |container: &Arc<Container>| {
-            !self.blueprint.is_outdated(container) && (!self.fates.is_unfit(container) || self.findings.limit.is_some())
-        };
-        let parked = self.parked().into_iter().filter(usable);
+    fn is_usable(&self, container: &Container) -> bool {
+        !self.blueprint.is_outdated(container) && (!self.fates.is_unfit(container) || self.findings.limit.is_some())
+    }
+
+    fn new_recipes(&self) -> impl Iterator<Item = Box<Recipe>> {
         let numbers: HashSet<u32> =
             self.containers.iter().filter_map(|container| self.blueprint.number(container)).collect();
         let names: HashSet<&str> =
             self.launches.names(false).chain(self.containers.iter().map(|c| c.name.as_str())).collect();
-        let new = (self.blueprint.first_number()..)
-            .filter(|number| !numbers.contains(number))
-            .map_while(|number| self.blueprint.recipe(number))
-            .filter(|recipe| !names.contains(recipe.name.as_str()))
-            .map(|recipe| Origin::New(Box::new(recipe)));
-        let origins = parked.map(Origin::Parked).chain(new).take(count).collect();
+        (self.blueprint.first_number()..)
+            .filter(move |number| !numbers.contains(number))
+            .map_while(|number| self.blueprint.recipe(number).map(Box::new))
+            .filter(move |recipe| !names.contains(recipe.name.as_str()))
+    }
+
+    fn start(&mut self, docker: &Docker, count: usize) {
+        let parked = self.parked().into_iter().filter(|container| self.is_usable(container));
+        let origins = parked.map(Origin::Parked).chain(self.new_recipes().map(Origin::New)).take(count).collect();
         self.launch(docker, origins);
+    }
+
+    /// At zero, so that waking takes only a start, and no pull or create.
+    fn keep_a_spare(&mut self, docker: &Docker) {
+        let has_one = self.launches.names(false).next().is_some()
+            || self.containers.iter().any(|container| !container.is_parked() || self.is_usable(container));
+        if self.warm > 0
+            && !has_one
+            && self.findings.limit.is_none()
+            && self.spare_made.is_none_or(|at| at.elapsed() > SPARE_EVERY)
+        {
+            self.spare_made = Some(Instant::now());
+            let spare = self.new_recipes().map(Origin::Spare).take(1).collect();
+            self.launch(docker, spare);
+        }
     }
 
     fn launch(&mut self, docker: &Docker, origins: Vec<Origin>) {
@@ -285,6 +311,7 @@ impl<B: Blueprint> Target for ContainerTarget<B> {
         if let missing @ 1.. = (plan.count as usize).saturating_sub(active) {
             self.start(&docker, missing);
         }
+        self.keep_a_spare(&docker);
         self.trim_parked(&docker);
         Ok(())
     }
