@@ -1,7 +1,7 @@
 //! Looking into jobs' payloads, where no count tells their queue or their due time, at a bounded cost.
 
 use std::{
-    collections::HashSet,
+    collections::{HashMap, HashSet},
     hash::{DefaultHasher, Hash, Hasher},
     time::{Duration, Instant},
 };
@@ -75,7 +75,7 @@ impl Survey {
         // Pages may be empty, or repeat fields, so they are counted too.
         for _ in 0..MOST_ENTRIES {
             let Some(count) = survey.next_page() else { break };
-            let (next, page): (u64, Vec<(Vec<u8>, Vec<u8>)>) =
+            let (next, page): (u64, HashMap<Vec<u8>, Vec<u8>>) =
                 cmd("HSCAN").arg(key).arg(cursor).arg("COUNT").arg(count).query_async(connection).await?;
             for (field, payload) in page {
                 if fields.insert(field) {
