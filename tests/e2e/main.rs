@@ -1,5 +1,6 @@
 //! The real binary against real brokers and a real engine. `tests/run` provides them.
 
+mod aws_credentials;
 mod bad_config;
 mod bad_surroundings;
 mod beside_compose;
@@ -10,7 +11,9 @@ mod commands;
 mod demo;
 mod docker_target;
 mod examples;
+mod moto;
 mod process_target;
+mod queue_cases;
 mod reload;
 mod replicas;
 mod sidecar;

@@ -30,8 +30,7 @@ async fn no_job_is_lost_whatever_fails() {
     let stage = Stage::new().await;
 
     stage.play(&with_kills).await;
-    stage.kill_daemon(Duration::ZERO).await;
-    stage.rest().await;
+    stage.renew_daemon().await;
     let pid = stage.daemon.lock().await.pid();
     let before = Footprint::of(pid);
     stage.play(&without_kills).await;

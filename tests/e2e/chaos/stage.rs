@@ -106,7 +106,16 @@ impl Stage {
         self.rest().await;
     }
 
-    pub async fn rest(&self) {
+    /// Leaves a new daemon at rest. It has lost its brokers once, since the AMQP library then starts one
+    /// runtime for the rest of the process, which is no leak.
+    pub async fn renew_daemon(&self) {
+        self.kill_daemon(Duration::ZERO).await;
+        self.rest().await;
+        interrupt(&*self.broker_links.lock().await, true, Duration::from_secs(1)).await;
+        self.rest().await;
+    }
+
+    async fn rest(&self) {
         let daemon = self.daemon.lock().await;
         for pool in &self.pools {
             for field in ["waiting", "desired", "workers", "draining"] {
@@ -117,7 +126,7 @@ impl Stage {
         }
     }
 
-    pub async fn kill_daemon(&self, down_for: Duration) {
+    async fn kill_daemon(&self, down_for: Duration) {
         let mut daemon = self.daemon.lock().await;
         let status = daemon.stop(Signal::SIGKILL).await;
         assert_eq!(status.code(), None, "the daemon had ended by itself");
@@ -134,9 +143,7 @@ impl Stage {
         match blow.fault {
             Fault::KillDaemon => self.kill_daemon(blow.lasts.min(Duration::from_secs(2))).await,
             Fault::Reload => self.reload(config(&self.pools, blow.lasts), "reloaded").await,
-            Fault::BadReload => {
-                self.reload(json!({"stream": {"max": "many"}}), "rejected").await;
-            }
+            Fault::BadReload => self.reload(json!({"stream": {"max": "many"}}), "rejected").await,
             Fault::KillRedis => {
                 let mut redis = self.redis.lock().await;
                 redis.kill();
