@@ -13,7 +13,7 @@ class GatedJob
     public function fire($job)
     {
         $redis = new Redis();
-        $redis->connect('127.0.0.1', parse_url(getenv('BROKER'), PHP_URL_PORT), read_timeout: -1);
+        $redis->connect('127.0.0.1', parse_url(getenv('BROKER'), PHP_URL_PORT));
         $redis->blPop(['gate'], 120);
         $redis->rPush('done', 1);
         $job->delete();
