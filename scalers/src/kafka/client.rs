@@ -1,160 +1,195 @@
-//! The queries to the cluster. The consumer that makes them never subscribes, so it never joins the group.
+//! One librdkafka client, and what its failures mean. It never subscribes, so it never joins a group.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::HashMap,
+    error::Error,
+    ops::Deref,
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
     time::{Duration, Instant},
 };
 
 use rdkafka::{
     ClientConfig, ClientContext, Offset, TopicPartitionList,
+    client::OAuthToken,
     config::RDKafkaLogLevel,
     consumer::{BaseConsumer, Consumer, ConsumerContext},
     error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code},
 };
 
-use super::{
-    group::Members,
-    lag::{Partition, PartitionId},
-};
+use super::{lag::PartitionId, lock, login::Tokens};
 use crate::probe::Fault;
 
-/// Describing a group asks every broker, so one that is down makes it wait. The lag does without it.
-const DESCRIBE_TIMEOUT: Duration = Duration::from_secs(1);
-const DESCRIBE_PAUSE: Duration = Duration::from_secs(15);
+/// An offset for each of some partitions.
+pub(super) type Offsets = HashMap<PartitionId, u64>;
 
-pub(super) struct Offsets {
-    pub partitions: BTreeMap<PartitionId, Partition>,
-    pub missing_topics: Vec<String>,
+/// All that it takes to make a client of one cluster.
+#[derive(Clone)]
+pub(super) struct Connector {
+    pub config: ClientConfig,
+    pub tokens: Option<Arc<Tokens>>,
 }
 
-pub(super) struct Client {
-    consumer: BaseConsumer<Quiet>,
-    /// Why connections fail. A query only times out, and librdkafka does not repeat the cause each time.
-    connection_fault: Option<Fault>,
-    describe_after: Instant,
-}
-
-impl Client {
-    pub fn new(config: &ClientConfig) -> Result<Self, Fault> {
-        let consumer = config.create_with_context(Quiet).map_err(|error| {
-            let cause = if let KafkaError::ClientCreation(cause) = error { cause } else { "bad settings".into() };
-            Fault::new(format!("the client cannot start: {cause}"), "Check `properties`")
-        })?;
-        Ok(Self { consumer, connection_fault: None, describe_after: Instant::now() })
+impl Connector {
+    /// The same, for clients that fetch: they take little at a time, and report the end of a partition.
+    pub fn fetching(&self, longest_wait: Duration) -> Self {
+        let mut fetching = self.clone();
+        (fetching.config)
+            .set("fetch.wait.max.ms", longest_wait.as_millis().to_string())
+            .set("fetch.min.bytes", "1")
+            .set("max.partition.fetch.bytes", "16384")
+            .set("queued.min.messages", "1")
+            .set("fetch.queue.backoff.ms", "10")
+            .set("enable.partition.eof", "true")
+            .set("auto.offset.reset", "error");
+        fetching
     }
 
-    pub fn offsets(&mut self, topics: &BTreeSet<String>, deadline: Instant) -> Result<Offsets, Fault> {
-        let outcome = self.query(topics, deadline);
-        self.drain_events();
-        if outcome.is_ok() {
-            self.connection_fault = None;
-        }
-        outcome.map_err(|error| self.explain(&error)).and_then(|offsets| match &offsets.missing_topics[..] {
-            [topic, ..] if offsets.partitions.is_empty() => {
-                Err(Fault::new(format!("the topic {topic:?} does not exist"), "Create it, or correct `topic`"))
-            }
-            _ => Ok(offsets),
+    pub fn consumer(&self, group: &str) -> Result<BaseConsumer<Context>, Fault> {
+        let context = Context { tokens: self.tokens.clone(), events: AtomicU64::new(0), trouble: Mutex::new(None) };
+        self.config.clone().set("group.id", group).create_with_context(context).map_err(|error| {
+            let cause = if let KafkaError::ClientCreation(cause) = error { cause } else { "bad settings".into() };
+            Fault::new(format!("the client cannot start: {cause}"), "Check `properties`")
         })
     }
 
-    /// `None` where the cluster will not say.
-    pub fn members(&mut self, group: &str, deadline: Instant) -> Option<Members> {
-        if Instant::now() < self.describe_after {
-            return None;
+    pub fn client(&self, group: &str) -> Result<Client, Fault> {
+        Ok(Client(Some(self.consumer(group)?)))
+    }
+}
+
+/// A consumer whose closing, which blocks, holds nobody up.
+pub(super) struct Client(Option<BaseConsumer<Context>>);
+
+impl Deref for Client {
+    type Target = BaseConsumer<Context>;
+
+    fn deref(&self) -> &Self::Target {
+        self.0.as_ref().expect("taken only on drop")
+    }
+}
+
+impl Drop for Client {
+    fn drop(&mut self) {
+        if let (Some(consumer), Ok(runtime)) = (self.0.take(), tokio::runtime::Handle::try_current()) {
+            runtime.spawn_blocking(move || drop(consumer));
         }
-        let list = self.consumer.fetch_group_list(Some(group), left(deadline).min(DESCRIBE_TIMEOUT));
-        let list = list.inspect_err(|_| self.describe_after = Instant::now() + DESCRIBE_PAUSE).ok()?;
-        list.groups().iter().find(|info| info.name() == group).map_or(Some(Members::default()), Members::of)
+    }
+}
+
+impl Client {
+    /// Runs a blocking query, and explains its failure.
+    pub fn ask<T>(&self, query: impl FnOnce(&BaseConsumer<Context>) -> KafkaResult<T>) -> Result<T, Fault> {
+        serve_events(self);
+        let outcome = query(self);
+        serve_events(self);
+        let mut trouble = lock(&self.context().trouble);
+        outcome.inspect(|_| *trouble = None).map_err(|error| explain(&error, trouble.clone()))
     }
 
-    fn query(&self, topics: &BTreeSet<String>, deadline: Instant) -> KafkaResult<Offsets> {
-        let mut offsets = Offsets { partitions: BTreeMap::new(), missing_topics: Vec::new() };
-        let mut ids = Vec::new();
-        for name in topics {
-            for topic in self.consumer.fetch_metadata(Some(name), left(deadline))?.topics() {
-                match topic.error().map(Code::from) {
-                    None => ids.extend(topic.partitions().iter().map(|partition| (name.clone(), partition.id()))),
-                    Some(Code::UnknownTopicOrPartition | Code::UnknownTopic) => {
-                        offsets.missing_topics.push(name.clone())
-                    }
-                    Some(code) => return Err(KafkaError::MetadataFetch(code)),
-                }
-            }
-        }
+    /// The commits of the group that this client was made for.
+    pub fn commits(&self, ids: &[PartitionId], deadline: Instant) -> Result<Offsets, Fault> {
+        let asked = ids.iter().map(|id| (id, Offset::Invalid));
+        self.ask(|consumer| offsets(&consumer.committed_offsets(list(asked)?, left(deadline))?))
+    }
+
+    /// The beginning or the end of every one of these partitions, in one request to each broker.
+    pub fn edges(&self, ids: &[PartitionId], edge: Offset, deadline: Instant) -> Result<Offsets, Fault> {
         if ids.is_empty() {
-            let unexplained = KafkaError::MetadataFetch(Code::LeaderNotAvailable);
-            return if offsets.missing_topics.is_empty() { Err(unexplained) } else { Ok(offsets) };
+            return Ok(Offsets::new());
         }
-
-        // Commits are read first and ends last, so a busy group never appears to be ahead of its log.
-        let commits = by_partition(&self.consumer.committed_offsets(list(&ids, Offset::Invalid)?, left(deadline))?)?;
-        let starts = by_partition(&self.consumer.offsets_for_times(list(&ids, Offset::Beginning)?, left(deadline))?)?;
-        let ends = by_partition(&self.consumer.offsets_for_times(list(&ids, Offset::End)?, left(deadline))?)?;
-        for id in ids {
-            let (Some(&start), Some(&end)) = (starts.get(&id), ends.get(&id)) else {
-                return Err(KafkaError::OffsetFetch(Code::LeaderNotAvailable));
-            };
-            let partition = Partition { start, end, commit: commits.get(&id).copied() };
-            offsets.partitions.insert(id, partition);
-        }
-        Ok(offsets)
+        self.ask(|consumer| {
+            let found = offsets(&consumer.offsets_for_times(list(ids.iter().map(|id| (id, edge)))?, left(deadline))?)?;
+            let is_whole = ids.iter().all(|id| found.contains_key(id));
+            is_whole.then_some(found).ok_or(KafkaError::OffsetFetch(Code::LeaderNotAvailable))
+        })
     }
+}
 
-    /// Events pile up unless they are polled, and they alone tell a refused login from a dead broker.
-    fn drain_events(&mut self) {
-        while let Some(Err(error)) = self.consumer.poll(Duration::from_millis(1)) {
-            let (cause, advice) = match error.rdkafka_error_code() {
-                Some(Code::Authentication) => ("the login was refused", "Check the `sasl.*` settings in `properties`"),
-                Some(Code::SSL) => {
-                    ("the TLS handshake failed", "Check `security.protocol` and `ssl.*` in `properties`")
-                }
-                Some(Code::Resolve) => ("a broker's name does not resolve", CHECK_ADDRESSES),
-                _ => continue,
-            };
-            self.connection_fault = Some(Fault::new(cause, advice));
-        }
-    }
-
-    fn explain(&self, error: &KafkaError) -> Fault {
-        match error.rdkafka_error_code() {
-            Some(Code::TopicAuthorizationFailed) => Fault::new("access to a topic was denied", "Allow Describe on it"),
-            Some(Code::GroupAuthorizationFailed) => {
-                Fault::new("access to the group was denied", "Allow Describe on it")
+/// Events pile up unless they are polled, and a request for a token is one. True if a connection has failed.
+pub(super) fn serve_events(consumer: &BaseConsumer<Context>) -> bool {
+    let (events, mut was_cut) = (&consumer.context().events, false);
+    loop {
+        let before = events.load(Relaxed);
+        match consumer.poll(Duration::ZERO) {
+            Some(Err(error)) => {
+                was_cut |=
+                    matches!(error.rdkafka_error_code(), Some(Code::BrokerTransportFailure | Code::AllBrokersDown));
             }
-            // Which of these an outage gives is a matter of timing, so they share one text.
-            Some(
-                Code::BrokerTransportFailure
-                | Code::AllBrokersDown
-                | Code::OperationTimedOut
-                | Code::TimedOutQueue
-                | Code::WaitingForCoordinator,
-            ) => {
-                self.connection_fault.clone().unwrap_or_else(|| Fault::new("a broker does not answer", CHECK_ADDRESSES))
-            }
-            _ => Fault::new(error.to_string(), "If this lasts, check the health of the cluster"),
+            None if events.load(Relaxed) == before => return was_cut,
+            _ => {}
         }
     }
+}
+
+fn explain(error: &KafkaError, trouble: Option<Fault>) -> Fault {
+    match error.rdkafka_error_code() {
+        Some(Code::TopicAuthorizationFailed) => Fault::new("access to a topic was denied", "Allow Describe on it"),
+        Some(Code::GroupAuthorizationFailed) => Fault::new("access to the group was denied", "Allow Describe on it"),
+        // Which of these an outage gives is a matter of timing, so they share one text.
+        Some(
+            Code::BrokerTransportFailure
+            | Code::AllBrokersDown
+            | Code::OperationTimedOut
+            | Code::TimedOutQueue
+            | Code::WaitingForCoordinator
+            | Code::Authentication
+            | Code::SSL,
+        ) => trouble.unwrap_or_else(no_answer),
+        _ => Fault::new(error.to_string(), "If this lasts, check the health of the cluster"),
+    }
+}
+
+pub(super) fn no_answer() -> Fault {
+    Fault::new("a broker does not answer", CHECK_ADDRESSES)
 }
 
 const CHECK_ADDRESSES: &str =
     "Check `brokers` and `security.protocol`, and that the brokers are running at the addresses that they advertise";
 
+/// Why a connection failed, where that is more than silence. librdkafka's own text holds timings, so it is not quoted.
+fn diagnose(code: Option<Code>, reason: &str) -> Option<Fault> {
+    let says = |phrases: &[&str]| phrases.iter().any(|phrase| reason.contains(phrase));
+    let (cause, advice) = match code? {
+        _ if says(&["certificate verify failed"]) => (
+            "the broker's certificate is not trusted, or is for another name",
+            "Check the host name, and set `ssl.ca.location` in `properties` to its authority",
+        ),
+        _ if says(&["alert certificate", "alert bad certificate", "alert unknown ca"]) => (
+            "the broker wants a client certificate that it trusts",
+            "Check `ssl.certificate.location` and `ssl.key.location` in `properties`",
+        ),
+        Code::Authentication if says(&["Unsupported SASL mechanism"]) => {
+            ("the broker does not offer this SASL mechanism", "Check `sasl.mechanism` in `properties`")
+        }
+        Code::Authentication => {
+            ("the login was refused", "Check the `sasl.*` settings in `properties`, or `oauth` or `msk_iam`")
+        }
+        Code::SSL => ("the TLS handshake failed", "Check `security.protocol` and `ssl.*` in `properties`"),
+        Code::Resolve => ("a broker's name does not resolve", CHECK_ADDRESSES),
+        _ => return None,
+    };
+    Some(Fault::new(cause, advice))
+}
+
 /// Never zero, which librdkafka takes for "no timeout" in places.
-fn left(deadline: Instant) -> Duration {
+pub(super) fn left(deadline: Instant) -> Duration {
     deadline.saturating_duration_since(Instant::now()).max(Duration::from_millis(1))
 }
 
-fn list(ids: &[PartitionId], offset: Offset) -> KafkaResult<TopicPartitionList> {
-    let mut list = TopicPartitionList::with_capacity(ids.len());
-    for (topic, partition) in ids {
+pub(super) fn list<'a>(items: impl Iterator<Item = (&'a PartitionId, Offset)>) -> KafkaResult<TopicPartitionList> {
+    let mut list = TopicPartitionList::new();
+    for ((topic, partition), offset) in items {
         list.add_partition(topic, *partition).set_offset(offset)?;
     }
     Ok(list)
 }
 
 /// The offsets in a reply. A partition that has none is left out; one that has an error fails the reading.
-fn by_partition(reply: &TopicPartitionList) -> KafkaResult<HashMap<PartitionId, u64>> {
-    let mut offsets = HashMap::new();
+fn offsets(reply: &TopicPartitionList) -> KafkaResult<Offsets> {
+    let mut offsets = Offsets::new();
     for element in reply.elements() {
         element.error()?;
         if let Offset::Offset(offset @ 0..) = element.offset() {
@@ -165,16 +200,37 @@ fn by_partition(reply: &TopicPartitionList) -> KafkaResult<HashMap<PartitionId, 
 }
 
 /// Keeps librdkafka's line for every failed connection out of the log: the reading's error says it once.
-struct Quiet;
+pub(super) struct Context {
+    tokens: Option<Arc<Tokens>>,
+    /// Counts the events that a poll handles without returning them.
+    events: AtomicU64,
+    /// Why connections fail. A query only times out, and librdkafka does not repeat the cause each time.
+    trouble: Mutex<Option<Fault>>,
+}
 
-impl ClientContext for Quiet {
+impl ClientContext for Context {
+    const ENABLE_REFRESH_OAUTH_TOKEN: bool = true;
+
     fn log(&self, _level: RDKafkaLogLevel, facility: &str, message: &str) {
+        self.events.fetch_add(1, Relaxed);
         tracing::debug!(facility, "librdkafka: {message}");
+    }
+
+    fn stats_raw(&self, _statistics: &[u8]) {
+        self.events.fetch_add(1, Relaxed);
     }
 
     fn error(&self, error: KafkaError, reason: &str) {
         tracing::debug!(%error, "librdkafka: {reason}");
+        if let Some(fault) = diagnose(error.rdkafka_error_code(), reason) {
+            *lock(&self.trouble) = Some(fault);
+        }
+    }
+
+    fn generate_oauth_token(&self, _config: Option<&str>) -> Result<OAuthToken, Box<dyn Error>> {
+        self.events.fetch_add(1, Relaxed);
+        Ok(self.tokens.as_ref().and_then(|tokens| tokens.current()).ok_or("there is no token")?)
     }
 }
 
-impl ConsumerContext for Quiet {}
+impl ConsumerContext for Context {}

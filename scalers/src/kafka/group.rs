@@ -4,9 +4,10 @@ use rdkafka::groups::GroupInfo;
 
 use super::lag::PartitionId;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Members {
     pub count: u32,
+    pub rebalancing: bool,
     /// The partitions of each member. Empty during a rebalance.
     pub held: Vec<Vec<PartitionId>>,
 }
@@ -19,7 +20,8 @@ impl Members {
             "Stable" => group.members().iter().filter_map(|member| assigned(member.assignment()?)).collect(),
             _ => Vec::new(),
         };
-        Some(Self { count: group.members().len() as u32, held })
+        let rebalancing = !matches!(group.state(), "Stable" | "Empty");
+        Some(Self { count: group.members().len() as u32, rebalancing, held })
     }
 }
 

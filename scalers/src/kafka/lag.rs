@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{OffsetReset, group::Members};
+use super::{OffsetReset, group::Members, progress::Progress};
 use crate::Reading;
 
 /// A member that has nothing else to do, and does not commit a partition for this long, started at its end.
@@ -23,12 +23,23 @@ pub(super) struct Partition {
     pub start: u64,
     pub end: u64,
     pub commit: Option<u64>,
+    /// From [`Self::next`] up to here there are only transaction markers, aborted records and gaps.
+    pub hollow_to: u64,
 }
 
 impl Partition {
     /// A commit outside the log, after retention or a recreated topic, resets a worker just as no commit does.
     fn usable_commit(self) -> Option<u64> {
         self.commit.filter(|commit| (self.start..=self.end).contains(commit))
+    }
+
+    /// The first offset that the group may yet be given.
+    pub fn next(self) -> u64 {
+        self.usable_commit().unwrap_or(self.start)
+    }
+
+    fn waiting_from(self, position: u64) -> u64 {
+        self.end.saturating_sub(position.max(self.hollow_to))
     }
 }
 
@@ -43,12 +54,14 @@ enum Holder {
 fn holders<'a>(
     members: &'a Members,
     partitions: &BTreeMap<PartitionId, Partition>,
-) -> HashMap<&'a PartitionId, Holder> {
-    let lags = |partition: &Partition| partition.usable_commit().is_some_and(|commit| commit < partition.end);
+) -> HashMap<&'a PartitionId, (u32, Holder)> {
+    let lags =
+        |partition: &Partition| partition.usable_commit().is_some_and(|commit| partition.waiting_from(commit) > 0);
     let mut holders = HashMap::new();
-    for held in &members.held {
+    for (member, held) in (0..).zip(&members.held) {
         let is_behind = held.iter().filter_map(|id| partitions.get(id)).any(lags);
-        holders.extend(held.iter().map(|id| (id, if is_behind { Holder::Behind } else { Holder::CaughtUp })));
+        let holder = if is_behind { Holder::Behind } else { Holder::CaughtUp };
+        holders.extend(held.iter().map(|id| (id, (member, holder))));
     }
     holders
 }
@@ -110,11 +123,12 @@ pub(super) struct Lag {
     /// Summed from the advances of commits, so that records lost to retention do not pass for work done.
     completed: u64,
     read_at: Option<Instant>,
+    progress: Progress,
 }
 
 impl Lag {
-    pub fn new(reset: Option<OffsetReset>) -> Self {
-        Self { reset, histories: BTreeMap::new(), completed: 0, read_at: None }
+    pub fn new(reset: Option<OffsetReset>, stuck_after: Duration) -> Self {
+        Self { reset, histories: BTreeMap::new(), completed: 0, read_at: None, progress: Progress::new(stuck_after) }
     }
 
     pub fn reading(
@@ -127,26 +141,33 @@ impl Lag {
         let holders = members.map(|members| holders(members, partitions)).unwrap_or_default();
         let before = self.read_at.replace(now).unwrap_or(now);
         let (mut waiting, mut uncommitted) = (0, 0.0);
+        let mut shares = Vec::with_capacity(partitions.len());
         for (id, &partition) in partitions {
             let history = self.histories.entry(id.clone()).or_default();
             let completed = self.completed;
+            let (member, holder) = holders.get(id).copied().unzip();
             let position = match partition.usable_commit() {
                 Some(commit) => {
                     self.completed += commit.saturating_sub(history.position.unwrap_or(commit));
                     (history.unread, history.skipped_to) = (None, None);
                     commit
                 }
-                None => history.infer(partition, self.reset, holders.get(id).copied(), now),
+                None => history.infer(partition, self.reset, holder, now),
             };
             history.position = Some(position);
-            let lag = partition.end.saturating_sub(position);
+            let lag = partition.waiting_from(position);
+            shares.push(crate::Partition { waiting: lag, holder: member, ..crate::Partition::default() });
             let at_work = lag > 0 && members.is_none_or(|members| members.count > 0);
             waiting += lag;
             uncommitted +=
                 lag as f64 * history.uncommitted_for(self.completed > completed, at_work, before, now).as_secs_f64();
         }
+        let stuck = self.progress.judge(partitions, &mut shares, now - before, now);
         Reading {
             waiting,
+            partitions: shares,
+            rebalancing: members.is_some_and(|members| members.rebalancing),
+            warnings: Vec::from_iter(stuck),
             arrived: Some(partitions.values().map(|partition| partition.end).sum()),
             completed: Some(self.completed),
             uncommitted_for: Some(Duration::from_secs_f64(uncommitted / waiting.max(1) as f64)),
@@ -171,19 +192,20 @@ impl Lag {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::kafka::STUCK_AFTER;
 
     fn id() -> PartitionId {
         ("jobs".into(), 0)
     }
 
     fn log(start: u64, end: u64, commit: Option<u64>) -> BTreeMap<PartitionId, Partition> {
-        [(id(), Partition { start, end, commit })].into()
+        [(id(), Partition { start, end, commit, hollow_to: 0 })].into()
     }
 
     #[test]
     fn a_rebalance_restarts_the_wait_for_a_member_to_settle() {
-        let (mut lag, start) = (Lag::new(None), Instant::now());
-        let holding = Members { count: 1, held: vec![vec![id()]] };
+        let (mut lag, start) = (Lag::new(None, STUCK_AFTER), Instant::now());
+        let holding = Members { count: 1, rebalancing: false, held: vec![vec![id()]] };
         let rebalancing = Members { count: 1, ..Members::default() };
         let mut waiting = |members, seconds| {
             lag.reading(&log(0, 9, None), Some(members), start + Duration::from_secs(seconds)).waiting
@@ -197,8 +219,8 @@ mod tests {
 
     #[test]
     fn a_late_first_commit_brings_back_what_seemed_skipped() {
-        let (mut lag, start) = (Lag::new(None), Instant::now());
-        let holding = Members { count: 1, held: vec![vec![id()]] };
+        let (mut lag, start) = (Lag::new(None, STUCK_AFTER), Instant::now());
+        let holding = Members { count: 1, rebalancing: false, held: vec![vec![id()]] };
         lag.reading(&log(0, 9, None), Some(&holding), start);
         assert_eq!(lag.reading(&log(0, 9, None), Some(&holding), start + SETTLED).waiting, 0);
         assert_eq!(lag.reading(&log(0, 9, Some(1)), Some(&holding), start + SETTLED * 2).waiting, 8);
@@ -206,19 +228,19 @@ mod tests {
 
     #[test]
     fn a_member_busy_with_another_partition_has_not_skipped_this_one() {
-        let (mut lag, start) = (Lag::new(None), Instant::now());
+        let (mut lag, start) = (Lag::new(None, STUCK_AFTER), Instant::now());
         let other = ("jobs".to_owned(), 1);
-        let holding = Members { count: 1, held: vec![vec![id(), other.clone()]] };
+        let holding = Members { count: 1, rebalancing: false, held: vec![vec![id(), other.clone()]] };
         let mut partitions = log(0, 9, None);
-        partitions.insert(other, Partition { start: 0, end: 50, commit: Some(10) });
+        partitions.insert(other, Partition { start: 0, end: 50, commit: Some(10), hollow_to: 0 });
         lag.reading(&partitions, Some(&holding), start);
         assert_eq!(lag.reading(&partitions, Some(&holding), start + SETTLED * 4).waiting, 49);
     }
 
     #[test]
     fn with_latest_only_what_arrives_while_a_member_holds_the_partition_waits() {
-        let (mut lag, now) = (Lag::new(Some(OffsetReset::Latest)), Instant::now());
-        let (nobody, holding) = (Members::default(), Members { count: 1, held: vec![vec![id()]] });
+        let (mut lag, now) = (Lag::new(Some(OffsetReset::Latest), STUCK_AFTER), Instant::now());
+        let (nobody, holding) = (Members::default(), Members { count: 1, rebalancing: false, held: vec![vec![id()]] });
         assert_eq!(lag.reading(&log(0, 9, None), Some(&nobody), now).waiting, 0);
         assert_eq!(lag.reading(&log(0, 30, None), Some(&holding), now).waiting, 21);
         assert_eq!(lag.reading(&log(0, 30, None), Some(&nobody), now).waiting, 0);
@@ -226,9 +248,56 @@ mod tests {
 
     #[test]
     fn records_lost_to_retention_are_not_completions() {
-        let (mut lag, now) = (Lag::new(Some(OffsetReset::Earliest)), Instant::now());
+        let (mut lag, now) = (Lag::new(Some(OffsetReset::Earliest), STUCK_AFTER), Instant::now());
         lag.reading(&log(0, 100, Some(10)), None, now);
         lag.reading(&log(80, 100, Some(10)), None, now);
         assert_eq!(lag.reading(&log(80, 100, Some(85)), None, now).completed, Some(5));
+    }
+
+    /// The first second at which a partition is called stuck. `state` gives each partition's commit and end.
+    fn first_stuck<const N: usize>(members: &Members, state: impl Fn(u64) -> [(u64, u64); N]) -> Option<u64> {
+        let (mut lag, start) = (Lag::new(None, STUCK_AFTER), Instant::now());
+        (0..2_000).find(|&second| {
+            let partitions = (0..).zip(state(second)).map(|(number, (commit, end))| {
+                (("jobs".to_owned(), number), Partition { start: 0, end, commit: Some(commit), hollow_to: 0 })
+            });
+            let reading = lag.reading(&partitions.collect(), Some(members), start + Duration::from_secs(second));
+            reading.partitions.iter().any(|partition| partition.stuck)
+        })
+    }
+
+    fn one_member() -> Members {
+        Members { count: 1, rebalancing: false, held: vec![vec![id(), ("jobs".into(), 1)]] }
+    }
+
+    #[test]
+    fn a_partition_is_stuck_only_under_a_member_even_while_its_other_partition_flows() {
+        let state = |second| [(5, 10_000), (second / 5 * 5, second + 1)];
+        assert_eq!(first_stuck(&one_member(), state), Some(90));
+        assert_eq!(first_stuck(&Members::default(), state), None);
+    }
+
+    #[test]
+    fn a_group_that_commits_every_30_seconds_is_never_stuck() {
+        assert_eq!(first_stuck(&one_member(), |second| [(second / 30 * 300, second * 10 + 1)]), None);
+    }
+
+    #[test]
+    fn a_group_seen_to_take_80_seconds_over_a_job_is_given_three_times_that() {
+        assert_eq!(first_stuck(&one_member(), |second| [((second / 80).min(1), 100)]), Some(80 + 240));
+    }
+
+    #[test]
+    fn a_partition_that_waits_its_turn_behind_another_backlog_is_not_stuck() {
+        assert_eq!(first_stuck(&one_member(), |second| [(0, 10_000), (second, 10_000)]), None);
+    }
+
+    #[test]
+    fn a_partition_is_receiving_for_a_minute_after_its_end_moved() {
+        let (mut lag, start) = (Lag::new(None, STUCK_AFTER), Instant::now());
+        let receiving = [(0, 5), (1, 6), (50, 6), (70, 6)].map(|(second, end)| {
+            lag.reading(&log(0, end, Some(0)), None, start + Duration::from_secs(second)).partitions[0].receiving
+        });
+        assert_eq!(receiving, [false, true, true, false]);
     }
 }

@@ -1,24 +1,35 @@
 //! Kafka: a consumer group's lag, read from outside the group.
 
 mod client;
+mod cluster;
+mod commits;
 mod group;
 mod lag;
+mod login;
+mod peek;
+mod probe;
+mod progress;
+mod reader;
+mod watch;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-    time::{Duration, Instant},
+    sync::{Mutex, MutexGuard, PoisonError},
+    time::Duration,
 };
 
 use rdkafka::{ClientConfig, error::KafkaError, types::RDKafkaConfRes};
-use tokio::sync::Mutex;
+use regex::Regex;
 
-use self::{client::Client, lag::Lag};
-use crate::{
-    InvalidSource, Reading, Secret, async_trait,
-    error::named,
-    probe::{Fault, Probe},
+pub use self::login::{MskIam, Oauth};
+use self::{
+    cluster::Cluster,
+    lag::Lag,
+    login::Login,
+    probe::KafkaProbe,
+    reader::{Reader, Selection},
 };
+use crate::{InvalidSource, Secret, error::named, probe::Probe};
 
 /// The lag of a Kafka consumer group.
 #[derive(Clone, Debug, PartialEq, serde::Deserialize, schemars::JsonSchema)]
@@ -29,9 +40,18 @@ pub struct KafkaConfig {
     /// The workers' consumer group.
     pub group: String,
     /// The topic that the workers read, or a list of topics.
+    #[serde(default)]
     pub topic: Vec<String>,
+    /// Instead of `topic`: a regular expression that the whole of a topic's name must match.
+    pub topic_pattern: Option<String>,
     /// The workers' `auto.offset.reset`. Unless it is `earliest`, one worker stays while a partition has no commit.
     pub offset_reset: Option<OffsetReset>,
+    /// How long a consumer may hold waiting records without a commit before its partition is stuck. Default: `90s`.
+    pub stuck_after: Option<String>,
+    /// Log in with SASL OAUTHBEARER.
+    pub oauth: Option<Oauth>,
+    /// Log in to Amazon MSK with IAM.
+    pub msk_iam: Option<MskIam>,
     /// librdkafka settings, such as `security.protocol` and `sasl.password`.
     #[serde(default)]
     pub properties: BTreeMap<String, Secret>,
@@ -47,14 +67,20 @@ pub enum OffsetReset {
     Latest,
 }
 
+/// Three times the period of a group that commits every 30 s.
+const STUCK_AFTER: Duration = Duration::from_secs(90);
+
 /// Properties that the user may not set, and why.
-const RESERVED: [(&str, &str); 6] = [
+const RESERVED: [(&str, &str); 9] = [
     ("bootstrap.servers", "use `brokers`"),
     ("metadata.broker.list", "use `brokers`"),
     ("group.id", "use `group`"),
     ("auto.offset.reset", "use `offset_reset`"),
     ("enable.auto.commit", "reading never commits"),
     ("allow.auto.create.topics", "reading never creates a topic"),
+    ("sasl.oauthbearer.method", "use `oauth`"),
+    ("sasl.oauthbearer.token.endpoint.url", "use `oauth`"),
+    ("sasl.oauthbearer.client.id", "use `oauth`"),
 ];
 
 impl KafkaConfig {
@@ -63,41 +89,84 @@ impl KafkaConfig {
         if brokers.contains('@') {
             return Err(InvalidSource::new("brokers", "`brokers` takes host:port; a login goes in `properties`"));
         }
-        let topics = split("topic", &self.topic)?;
-        let is_legal =
-            |topic: &str| topic.len() < 250 && topic.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
-        if let Some(topic) = topics.iter().find(|topic| !is_legal(topic)) {
-            let problem =
-                format!("{topic:?} is not a topic name, which has up to 249 letters, digits, `.`, `_` and `-`");
-            return Err(InvalidSource::new("topic", problem));
-        }
+        let selection = self.selection()?;
         let group = named("group", &self.group)?;
-        let config = self.client_config(&brokers)?;
-        let reader = Reader { config, group, topics, lag: Lag::new(self.offset_reset), client: None };
-        Ok(KafkaProbe { brokers, reader: Arc::new(Mutex::new(reader)) })
+        let lag = Lag::new(self.offset_reset, self.stuck_after()?);
+        let login = self.login()?;
+        let config = self.client_config(&brokers, login.is_some())?;
+        let reads_aborted = self.property("isolation.level").is_some_and(|level| level == "read_uncommitted");
+        let cluster = Cluster::shared((brokers.clone(), self.properties.clone(), login), config, &group, reads_aborted);
+        Ok(KafkaProbe::new(brokers, cluster.clone(), Reader::new(cluster, group, selection, lag)))
     }
 
-    fn client_config(&self, brokers: &str) -> Result<ClientConfig, InvalidSource> {
+    fn property(&self, name: &str) -> Option<String> {
+        self.properties.get(name).map(|value| value.expose().to_lowercase())
+    }
+
+    fn selection(&self) -> Result<Selection, InvalidSource> {
+        match (&self.topic[..], &self.topic_pattern) {
+            ([], None) => Err(InvalidSource::new("topic", "a Kafka source needs `topic` or `topic_pattern`")),
+            (_, None) => topic_names(&self.topic).map(Selection::Names),
+            ([], Some(pattern)) => {
+                let whole = format!("^(?:{})$", named("topic_pattern", pattern)?);
+                Regex::new(pattern).and_then(|_| Regex::new(&whole)).map(Selection::Pattern).map_err(|error| {
+                    InvalidSource::new("topic_pattern", format!("`topic_pattern` is not a regular expression: {error}"))
+                })
+            }
+            _ => Err(InvalidSource::new("topic_pattern", "give `topic` or `topic_pattern`, not both")),
+        }
+    }
+
+    fn stuck_after(&self) -> Result<Duration, InvalidSource> {
+        let Some(text) = &self.stuck_after else { return Ok(STUCK_AFTER) };
+        let time = humantime::parse_duration(text).ok().filter(|time| !time.is_zero());
+        time.ok_or_else(|| InvalidSource::new("stuck_after", "`stuck_after` must be a time above zero, such as 10m"))
+    }
+
+    fn login(&self) -> Result<Option<Login>, InvalidSource> {
+        let mechanism = self.property("sasl.mechanism").or_else(|| self.property("sasl.mechanisms"));
+        let login = match (&self.oauth, &self.msk_iam) {
+            (Some(_), Some(_)) => return Err(InvalidSource::new("oauth", "give `oauth` or `msk_iam`, not both")),
+            (Some(oauth), None) => Some(oauth.login()?),
+            (None, msk) => msk.as_ref().map(MskIam::login).transpose()?,
+        };
+        // librdkafka would only warn, and connect without the login.
+        let has_login = login.is_some() || mechanism.is_some() || self.properties.contains_key("sasl.username");
+        let is_sasl = self.property("security.protocol").map_or(login.is_some(), |name| name.starts_with("sasl_"));
+        let problem = match mechanism.map(|name| name == "oauthbearer") {
+            Some(true) if login.is_none() => "OAUTHBEARER needs `oauth` or `msk_iam`, to say where tokens come from",
+            Some(false) if login.is_some() => "remove `sasl.mechanism`: `oauth` and `msk_iam` use OAUTHBEARER",
+            _ if has_login && !is_sasl => "a SASL login needs `security.protocol` to be sasl_ssl or sasl_plaintext",
+            _ => return Ok(login),
+        };
+        Err(InvalidSource::new("properties", problem))
+    }
+
+    fn client_config(&self, brokers: &str, has_tokens: bool) -> Result<ClientConfig, InvalidSource> {
         if let Some((name, why)) = RESERVED.iter().find(|(name, _)| self.properties.contains_key(*name)) {
             return Err(InvalidSource::new("properties", format!("remove the property `{name}`: {why}")));
         }
         let mut config = ClientConfig::new();
         config
             .set("bootstrap.servers", brokers)
-            .set("group.id", &self.group)
             .set("enable.auto.commit", "false")
+            .set("enable.auto.offset.store", "false")
+            .set("socket.nagle.disable", "true")
             .set("allow.auto.create.topics", "false")
             .set("client.id", "tidegate")
             .set("enable.metrics.push", "false")
             .set("reconnect.backoff.ms", "250")
             .set("reconnect.backoff.max.ms", "1000")
             // Drop a connection that hangs, as a reading would, rather than after a minute.
-            .set("socket.timeout.ms", "10000")
-            // An open transaction must not put the end of a partition behind the group's commit.
-            .set("isolation.level", "read_uncommitted");
+            .set("socket.timeout.ms", "10000");
+        if has_tokens {
+            config.set("security.protocol", "sasl_ssl").set("sasl.mechanism", "OAUTHBEARER");
+        }
         for (name, value) in &self.properties {
             config.set(name, value.expose());
         }
+        // An open transaction must not put the end of a partition behind the group's commit.
+        config.set("isolation.level", "read_uncommitted");
         // librdkafka's own message would quote the value.
         let problem = match config.create_native_config() {
             Ok(_) => return Ok(config),
@@ -118,59 +187,16 @@ fn split(key: &'static str, items: &[String]) -> Result<BTreeSet<String>, Invali
     items.join(",").split(',').map(|name| named(key, name.trim())).collect()
 }
 
-struct KafkaProbe {
-    brokers: String,
-    /// Shared with the blocking thread, which may outlast a reading that was cancelled.
-    reader: Arc<Mutex<Reader>>,
+fn topic_names(items: &[String]) -> Result<BTreeSet<String>, InvalidSource> {
+    let topics = split("topic", items)?;
+    let is_legal =
+        |topic: &str| topic.len() < 250 && topic.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
+    let Some(topic) = topics.iter().find(|topic| !is_legal(topic)) else { return Ok(topics) };
+    let rule = "which has up to 249 letters, digits, `.`, `_` and `-`; a regular expression goes in `topic_pattern`";
+    Err(InvalidSource::new("topic", format!("{topic:?} is not a topic name, {rule}")))
 }
 
-/// The blocking side: every librdkafka query blocks.
-struct Reader {
-    config: ClientConfig,
-    group: String,
-    topics: BTreeSet<String>,
-    lag: Lag,
-    /// Kept through failures, since librdkafka reconnects by itself.
-    client: Option<Client>,
-}
-
-impl Reader {
-    fn read(&mut self, deadline: Instant) -> Result<Reading, Fault> {
-        let client = match &mut self.client {
-            Some(client) => client,
-            None => self.client.insert(Client::new(&self.config)?),
-        };
-        let offsets = client.offsets(&self.topics, deadline)?;
-        let members = client.members(&self.group, deadline);
-        let mut reading = self.lag.reading(&offsets.partitions, members.as_ref(), Instant::now());
-        reading
-            .warnings
-            .extend(offsets.missing_topics.iter().map(|topic| format!("the topic {topic:?} does not exist")));
-        Ok(reading)
-    }
-}
-
-#[async_trait]
-impl Probe for KafkaProbe {
-    fn place(&self) -> String {
-        format!("Kafka at {}", self.brokers)
-    }
-
-    async fn probe(&mut self, deadline: tokio::time::Instant) -> Result<Reading, Fault> {
-        // Stop a little early, to report librdkafka's cause rather than a bare timeout.
-        let deadline = deadline.into_std() - Duration::from_millis(750);
-        let mut reader = self.reader.clone().lock_owned().await;
-        let outcome = tokio::task::spawn_blocking(move || reader.read(deadline)).await;
-        outcome.unwrap_or_else(|_| Err(Fault::new("the client failed on the broker's reply", "See the log")))
-    }
-}
-
-impl Drop for KafkaProbe {
-    fn drop(&mut self) {
-        // Closing the client blocks. If a reading holds it, that reading's thread closes it.
-        let client = self.reader.try_lock().ok().and_then(|mut reader| reader.client.take());
-        if let (Some(client), Ok(runtime)) = (client, tokio::runtime::Handle::try_current()) {
-            runtime.spawn_blocking(move || drop(client));
-        }
-    }
+/// One pool's panic on a reply must not end the readings of those that share its cluster.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

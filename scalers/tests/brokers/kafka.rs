@@ -1,3 +1,8 @@
+mod partitions;
+mod security;
+mod transactions;
+mod waking;
+
 use std::time::{Duration, Instant};
 
 use rdkafka::{
@@ -9,7 +14,7 @@ use rdkafka::{
     types::{RDKafkaApiKey, RDKafkaRespErr},
 };
 use serde_json::json;
-use testkit::{PATIENCE, Queue, servers, unique};
+use testkit::{PATIENCE, Queue, eventually, servers, unique};
 
 use crate::support::{Reader, assert_mentions, fill, with};
 
@@ -33,6 +38,16 @@ fn commit(queue: &Queue, offset: i64) {
 
 fn reader(queue: &Queue, offset_reset: Option<&str>) -> Reader {
     Reader::new(with(queue.source(), json!({"offset_reset": offset_reset})))
+}
+
+/// Goes on as a sleeping pool does, until a fetch waits on each partition.
+async fn watched(reader: &mut Reader) {
+    eventually("the watch to be in place", async || {
+        reader.0.read().await.ok()?;
+        _ = tokio::time::timeout(Duration::from_millis(200), reader.0.arrival()).await;
+        (reader.0.sleeping_poll() > reader.0.default_poll()).then_some(())
+    })
+    .await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
