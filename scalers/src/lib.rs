@@ -7,7 +7,11 @@
 #![cfg_attr(not(feature = "default"), allow(dead_code))]
 
 mod address;
+#[cfg(any(feature = "http", feature = "rabbitmq", feature = "sqs"))]
+mod commons;
 mod consumer;
+#[cfg(any(feature = "http", feature = "postgres"))]
+mod count;
 mod error;
 #[cfg(any(feature = "http", feature = "rabbitmq"))]
 mod json_api;
@@ -15,6 +19,8 @@ mod probe;
 mod reading;
 mod registry;
 mod secret;
+#[cfg(any(feature = "http", feature = "postgres", feature = "rabbitmq"))]
+mod tls_files;
 
 use std::time::Duration;
 
@@ -58,6 +64,7 @@ pub trait Scaler: Send {
 registry::sources! {
     "http" => http::Http(HttpConfig),
     "kafka" => kafka::Kafka(KafkaConfig),
+    "postgres" => postgres::Postgres(PostgresConfig),
     "rabbitmq" => rabbitmq::Rabbitmq(RabbitmqConfig),
     "redis" => redis::Redis(RedisConfig),
     "sqs" => sqs::Sqs(SqsConfig),

@@ -11,6 +11,8 @@ mod commands;
 mod demo;
 mod docker_target;
 mod examples;
+mod frameworks;
+mod kafka_cases;
 mod moto;
 mod process_target;
 mod queue_cases;

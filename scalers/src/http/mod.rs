@@ -1,12 +1,16 @@
 //! Any queue whose counts are served as JSON.
 
+use std::{collections::BTreeMap, path::PathBuf};
+
+use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use serde_json::Value;
 use tokio::time::Instant;
 
 use crate::{
-    InvalidSource, Reading, Secret, address, async_trait,
+    InvalidSource, Reading, Secret, address, async_trait, count,
     json_api::JsonApi,
     probe::{Fault, Probe},
+    tls_files::TlsFiles,
 };
 
 const REPLY_LIMIT_MIB: usize = 1;
@@ -25,6 +29,17 @@ pub struct HttpConfig {
     pub arrived_pointer: Option<String>,
     /// JSON pointer to a running total of the messages that were finished.
     pub completed_pointer: Option<String>,
+    /// Headers to send. Their values are treated as secrets.
+    #[serde(default)]
+    pub headers: BTreeMap<String, Secret>,
+    /// Sent as `Authorization: Bearer`.
+    pub token: Option<Secret>,
+    /// A PEM file of the certificate authorities to trust. Default: the system's.
+    pub ca_file: Option<PathBuf>,
+    /// A PEM file with the client's certificate, for mutual TLS.
+    pub cert_file: Option<PathBuf>,
+    /// A PEM file with that certificate's private key.
+    pub key_file: Option<PathBuf>,
 }
 
 impl HttpConfig {
@@ -41,7 +56,35 @@ impl HttpConfig {
                 return Err(InvalidSource::new(key, problem));
             }
         }
-        Ok(HttpProbe { api: JsonApi::new(url, REPLY_LIMIT_MIB), config: self.clone() })
+        let headers = self.header_map()?;
+        if headers.contains_key(AUTHORIZATION) && (!url.username().is_empty() || url.password().is_some()) {
+            return Err(InvalidSource::new("url", "`url` has a login, and so has `token` or `headers`; keep one"));
+        }
+        let lacks_tls = (url.scheme() == "http").then_some("start `url` with https://");
+        let tls = TlsFiles::new([&self.ca_file, &self.cert_file, &self.key_file], lacks_tls)?;
+        let mut api = JsonApi::new(url, tls, REPLY_LIMIT_MIB);
+        api.headers = headers;
+        Ok(HttpProbe { api, config: self.clone() })
+    }
+
+    fn header_map(&self) -> Result<HeaderMap, InvalidSource> {
+        let given = self.headers.iter().map(|(name, value)| ("headers", name.as_str(), value.expose().to_owned()));
+        let token = self.token.iter().map(|token| ("token", "authorization", format!("Bearer {}", token.expose())));
+        let mut headers = HeaderMap::new();
+        for (key, name, value) in given.chain(token) {
+            // A bad name is not quoted: it may be a whole header, with its secret.
+            let name = HeaderName::try_from(name).map_err(|_| {
+                InvalidSource::new(key, "`headers` has a name that HTTP does not allow; write `X-Api-Key: value`")
+            })?;
+            let mut value = HeaderValue::try_from(value).map_err(|_| {
+                InvalidSource::new(key, format!("the header `{name}` has a line break or a control character"))
+            })?;
+            value.set_sensitive(true);
+            if headers.insert(&name, value).is_some() {
+                return Err(InvalidSource::new(key, format!("the header `{name}` is given twice")));
+            }
+        }
+        Ok(headers)
     }
 }
 
@@ -75,10 +118,9 @@ impl Probe for HttpProbe {
 
 /// Takes `7`, `7.0` and `"7"` alike: metrics APIs use all three.
 fn count(document: &Value, pointer: &str) -> Result<u64, Fault> {
-    let number = match document.pointer(pointer) {
-        Some(Value::String(text)) => text.trim().parse().ok(),
-        value => value.and_then(Value::as_f64),
+    let count = match document.pointer(pointer) {
+        Some(Value::String(text)) => count::parse(text),
+        value => value.and_then(Value::as_f64).and_then(count::of),
     };
-    let count = number.filter(|number| number.is_finite() && *number >= 0.0).map(|number| number.ceil() as u64);
     count.ok_or_else(|| Fault::new(format!("the reply has no count at {pointer:?}"), "Point at a number of 0 or more"))
 }

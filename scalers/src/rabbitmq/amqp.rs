@@ -1,14 +1,35 @@
 //! The count of ready messages, which a passive declare gives exactly and at once.
 
+use std::{
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use futures::future::{BoxFuture, FutureExt, Shared};
 use lapin::{
     Channel, Connection, ConnectionProperties, ErrorKind,
     options::QueueDeclareOptions,
     protocol::{AMQPErrorKind, AMQPSoftError},
+    tcp::AMQPUriTcpExt,
     types::FieldTable,
-    uri::AMQPUri,
+    uri::{AMQPScheme, AMQPUri},
+};
+use tokio::{
+    sync::Semaphore,
+    time::{Instant, timeout, timeout_at},
 };
 
-use crate::{READ_TIMEOUT, probe::Fault};
+use super::watch::Watchers;
+use crate::{READ_TIMEOUT, commons::Commons, probe::Fault, tls_files::TlsFiles};
+
+/// A channel carries one declare at a time, so this many are under way at most.
+pub(super) const MOST_CHANNELS: usize = 32;
+/// A failure to connect is every pool's answer for this long, so that a broker that is down is not hammered.
+const RETRY_PAUSE: Duration = Duration::from_millis(250);
+/// A declare gives up this long before its reading does, to learn whether the connection is dead.
+const MARGIN: Duration = Duration::from_millis(100);
+
+static BROKERS: Commons<(AMQPUri, TlsFiles), Broker> = Commons::new();
 
 /// What AMQP shows of a queue.
 pub(super) enum Presence {
@@ -21,40 +42,129 @@ pub(super) enum Presence {
     Exclusive,
 }
 
+/// The one connection of all sources with the same broker, virtual host and login.
+pub(super) struct Broker {
+    pub uri: AMQPUri,
+    pub watchers: Watchers,
+    tls: TlsFiles,
+    attempt: Mutex<Option<Attempt>>,
+}
+
+/// An attempt to connect. A failure has its time.
+type Attempt = Shared<BoxFuture<'static, Result<Arc<Session>, (Fault, Instant)>>>;
+
+impl Broker {
+    pub fn shared(uri: AMQPUri, tls: TlsFiles) -> Arc<Self> {
+        BROKERS.get((uri, tls), |(uri, tls)| Self {
+            uri: uri.clone(),
+            watchers: Watchers::default(),
+            tls: tls.clone(),
+            attempt: Mutex::default(),
+        })
+    }
+
+    /// The open connection, or a new one.
+    pub async fn session(&self) -> Result<Arc<Session>, Fault> {
+        let attempt = {
+            let mut attempt = self.attempt.lock().unwrap_or_else(PoisonError::into_inner);
+            attempt.take_if(|attempt| match attempt.clone().now_or_never() {
+                Some(Ok(session)) => !session.is_usable(),
+                Some(Err((_, failed))) => failed.elapsed() >= RETRY_PAUSE,
+                None => false,
+            });
+            attempt.get_or_insert_with(|| self.connect()).clone()
+        };
+        attempt.await.map_err(|(fault, _)| fault)
+    }
+
+    /// It runs as a task, so that it ends on time though every reading that waited for it has given up.
+    fn connect(&self) -> Attempt {
+        let opening = timeout(READ_TIMEOUT, Session::open(self.uri.clone(), self.tls.clone()));
+        let task = tokio::spawn(async {
+            let opened = opening.await.unwrap_or_else(|_| Err(Fault::timed_out()));
+            opened.map(Arc::new).map_err(|fault| (fault, Instant::now()))
+        });
+        let failed = |_| Err((Fault::unreachable("the AMQP client failed"), Instant::now()));
+        task.map(move |outcome| outcome.unwrap_or_else(failed)).boxed().shared()
+    }
+}
+
 pub(super) struct Session {
     connection: Connection,
-    channel: Option<Channel>,
+    turns: Semaphore,
+    state: Mutex<State>,
+}
+
+struct State {
+    idle: Vec<Channel>,
+    last_answer: Instant,
+    broken: bool,
 }
 
 impl Session {
-    pub async fn open(mut uri: AMQPUri) -> Result<Self, Fault> {
-        // The client connects on a thread of its own, which must not outlive the reading by much.
-        uri.query.connection_timeout.get_or_insert(2 * READ_TIMEOUT.as_millis() as u64);
+    async fn open(uri: AMQPUri, tls: TlsFiles) -> Result<Self, Fault> {
+        let tls = (uri.scheme == AMQPScheme::AMQPS).then(|| tls.client_config()).transpose()?.map(Arc::new);
+        let connect = async move |mut uri: AMQPUri, runtime| {
+            uri.scheme = AMQPScheme::AMQP;
+            let opening = async {
+                let stream = uri.connect_async(&runtime).await?;
+                match tls.clone() {
+                    Some(tls) => stream.into_rustls(&tls.into(), &uri.authority.host).await,
+                    None => Ok(stream),
+                }
+            };
+            // The client connects on a thread of its own, which must not outlive the attempt by much.
+            Ok(timeout(2 * READ_TIMEOUT, opening).await.map_err(std::io::Error::from)??)
+        };
         let properties = ConnectionProperties::default().with_connection_name("tidegate".into());
-        Ok(Self { connection: Connection::connect_uri(uri, properties).await?, channel: None })
+        Ok(Self {
+            connection: Connection::connector(uri, lapin::runtime::default_runtime()?, connect, properties).await?,
+            turns: Semaphore::new(MOST_CHANNELS),
+            state: Mutex::new(State { idle: Vec::new(), last_answer: Instant::now(), broken: false }),
+        })
     }
 
-    pub async fn look_up(&mut self, queue: &str) -> Result<Presence, Fault> {
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn is_usable(&self) -> bool {
+        self.connection.status().connected() && !self.state().broken
+    }
+
+    pub async fn look_up(&self, queue: &str, deadline: Instant) -> Result<Presence, Fault> {
+        let began = Instant::now();
+        let outcome = timeout_at(deadline - MARGIN, self.declare(queue)).await;
+        let mut state = self.state();
+        let Ok(outcome) = outcome else {
+            // One queue that does not answer is no reason to take the connection from the others.
+            state.broken |= state.last_answer < began;
+            return Err(Fault::timed_out());
+        };
+        state.last_answer = Instant::now();
+        outcome.or_else(|error| match refusal(&error) {
+            // A queue whose node is down is NOT_FOUND too, but its messages still exist.
+            Some((AMQPSoftError::NOTFOUND, text)) if text.starts_with("NOT_FOUND - no queue") => Ok(Presence::Missing),
+            Some((AMQPSoftError::RESOURCELOCKED, _)) => Ok(Presence::Exclusive),
+            refusal => {
+                state.broken |= refusal.is_none();
+                Err(error.into())
+            }
+        })
+    }
+
+    async fn declare(&self, queue: &str) -> lapin::Result<Presence> {
+        let _turn = self.turns.acquire().await;
         // Every refusal closes the channel, though not the connection.
-        let channel = match self.channel.take() {
+        let idle = self.state().idle.pop();
+        let channel = match idle {
             Some(channel) => channel,
             None => self.connection.create_channel().await?,
         };
         let passive = QueueDeclareOptions::default().passive();
-        match channel.queue_declare(queue.into(), passive, FieldTable::default()).await {
-            Ok(queue) => {
-                self.channel = Some(channel);
-                Ok(Presence::Present { ready: queue.message_count().into(), consumers: queue.consumer_count() })
-            }
-            Err(error) => match refusal(&error) {
-                // A queue whose node is down is NOT_FOUND too, but its messages still exist.
-                Some((AMQPSoftError::NOTFOUND, text)) if text.starts_with("NOT_FOUND - no queue") => {
-                    Ok(Presence::Missing)
-                }
-                Some((AMQPSoftError::RESOURCELOCKED, _)) => Ok(Presence::Exclusive),
-                _ => Err(error.into()),
-            },
-        }
+        let queue = channel.queue_declare(queue.into(), passive, FieldTable::default()).await?;
+        self.state().idle.push(channel);
+        Ok(Presence::Present { ready: queue.message_count().into(), consumers: queue.consumer_count() })
     }
 }
 

@@ -15,7 +15,7 @@ use crate::{Activity, Consumer, json_api::JsonApi, probe::Fault};
 const PAGE_SIZE: &str = "500";
 const MOST_PAGES: u32 = 20;
 
-const SUBSCRIPTION_COLUMNS: &str = "queue.name,consumer_tag,channel_details.name";
+const SUBSCRIPTION_COLUMNS: &str = "queue.name,queue.vhost,consumer_tag,channel_details.name";
 const CHANNEL_COLUMNS: &str = "name,consumer_count,messages_unacknowledged,connection_details,\
     message_stats.deliver_get";
 const CONNECTION_COLUMNS: &str = "name,user_provided_name";
@@ -35,6 +35,7 @@ pub(super) async fn consumers(api: &JsonApi, vhost: &str, selection: &Selection)
     let mut tags = BTreeMap::<&str, Vec<&str>>::new();
     for row in subscriptions.iter().flatten() {
         if let (Some(queue), Some(channel)) = (row["queue"]["name"].as_str(), row["channel_details"]["name"].as_str())
+            && row["queue"]["vhost"] == vhost
             && selection.includes(queue)
         {
             tags.entry(channel).or_default().extend(row["consumer_tag"].as_str());

@@ -1,10 +1,10 @@
 //! One queue, as the management API describes it.
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer, de::DeserializeOwned};
 use serde_json::Value;
 
 /// The fields of [`Details`], for the API's `columns` parameter.
-pub(super) const COLUMNS: &str = "name,type,auto_delete,exclusive,arguments,effective_policy_definition,\
+pub(super) const COLUMNS: &str = "name,vhost,type,auto_delete,exclusive,arguments,effective_policy_definition,\
     consumers,messages_ready,messages_unacknowledged,message_stats";
 
 /// A message that lives no longer than this may expire while the first worker starts.
@@ -14,20 +14,30 @@ const SHORT_TTL_MS: u64 = 5_000;
 #[derive(Clone, Deserialize)]
 pub(super) struct Details {
     pub name: String,
+    pub vhost: String,
     #[serde(rename = "type")]
     kind: Option<String>,
     #[serde(default)]
     auto_delete: bool,
     #[serde(default)]
-    exclusive: bool,
+    pub exclusive: bool,
     #[serde(default)]
     arguments: Value,
     #[serde(default)]
     effective_policy_definition: Value,
+    #[serde(default, deserialize_with = "if_known")]
     pub consumers: Option<u32>,
+    #[serde(default, deserialize_with = "if_known")]
     pub messages_ready: Option<u64>,
+    #[serde(default, deserialize_with = "if_known")]
     pub messages_unacknowledged: Option<u64>,
+    #[serde(default, deserialize_with = "if_known")]
     pub message_stats: Option<Counters>,
+}
+
+/// The API writes what it does not know as "" or "unknown", and one such queue must not hide the rest.
+fn if_known<'de, D: Deserializer<'de>, T: DeserializeOwned>(field: D) -> Result<Option<T>, D::Error> {
+    Ok(T::deserialize(Value::deserialize(field)?).ok())
 }
 
 /// A counter is left out until it first moves.
@@ -42,7 +52,7 @@ pub(super) struct Counters {
 
 impl Counters {
     pub fn completed(self) -> u64 {
-        self.ack + self.deliver_no_ack + self.get_no_ack
+        self.ack.saturating_add(self.deliver_no_ack).saturating_add(self.get_no_ack)
     }
 }
 

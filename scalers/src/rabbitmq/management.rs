@@ -1,19 +1,24 @@
-//! The management API, asked in the background so that it never holds up the AMQP count.
+//! The management API, asked in the background so that it never holds up the AMQP count, and once for all the
+//! sources on a virtual host.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use lapin::uri::AMQPUri;
 use tokio::{
-    task::JoinHandle,
+    sync::watch,
     time::{Instant, timeout_at},
 };
 use url::Url;
 
 use super::{
     Selection, channels,
-    details::{COLUMNS, Details},
+    listing::{self, Listing},
 };
-use crate::{Consumer, READ_TIMEOUT, json_api::JsonApi, probe::Fault};
+use crate::{Consumer, commons::Commons, json_api::JsonApi, probe::Fault, tls_files::TlsFiles};
 
 /// RabbitMQ's default `collect_statistics_interval`.
 pub(super) const STATISTICS_INTERVAL: Duration = Duration::from_secs(5);
@@ -23,90 +28,141 @@ const REFRESH: Duration = Duration::from_millis(900);
 const AGING: Duration = Duration::from_secs(3);
 /// That wait. An API that once took longer is not waited for until it is prompt again.
 const PATIENCE: Duration = Duration::from_secs(1);
-const REPLY_LIMIT_MIB: usize = 32;
+/// Counts are unknown once a new answer is this overdue.
+const EXPIRY: Duration = Duration::from_secs(10);
+/// A list of many thousands of queues takes longer than a reading may.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
+const REPLY_LIMIT_MIB: usize = 64;
 
-/// The selected queues that exist, by name.
-pub(super) type Listing = Arc<BTreeMap<String, Details>>;
+static DESKS: Commons<(Url, AMQPUri, TlsFiles), Desk> = Commons::new();
 
-struct Answer {
-    listing: Result<Listing, Fault>,
-    received: Instant,
-    was_prompt: bool,
+/// How long a reading waits for an answer.
+#[derive(Clone, Copy)]
+pub(super) enum Wait {
+    Never,
+    /// Only when there is none that is recent, as on the first reading.
+    Briefly,
+    /// There is no reading without it.
+    Until(Instant),
 }
 
-pub(super) struct Management {
-    api: Arc<JsonApi>,
+/// What the sources on one virtual host share.
+struct Desk {
+    api: JsonApi,
     vhost: String,
+    state: watch::Sender<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// How many sources want each queue. Those with a pattern want `None`, which is all.
+    wanted: BTreeMap<Option<String>, usize>,
+    /// When the request under way began.
+    asking: Option<Instant>,
+    answer: Option<Arc<Answer>>,
+}
+
+struct Answer {
+    /// The queues that were asked for; `None` is all.
+    names: Option<BTreeSet<String>>,
+    listing: Result<Listing, Fault>,
+    received: Instant,
+    took: Duration,
+}
+
+/// One source's use of the API.
+pub(super) struct Management {
+    desk: Arc<Desk>,
     selection: Selection,
-    /// The request under way, and when it began. It ends by itself within [`READ_TIMEOUT`].
-    request: Option<(JoinHandle<Answer>, Instant)>,
-    answer: Option<Answer>,
 }
 
 impl Management {
-    pub fn new(mut url: Url, broker: &AMQPUri, selection: Selection) -> Self {
+    pub fn new(mut url: Url, broker: &AMQPUri, tls: TlsFiles, selection: Selection) -> Self {
         let names_api = url.path().trim_end_matches('/').ends_with("/api");
         if let Ok(mut path) = url.path_segments_mut() {
             path.pop_if_empty().extend((!names_api).then_some("api"));
         }
-        let login = &broker.authority.userinfo;
-        let api = JsonApi::new(url, REPLY_LIMIT_MIB).or_login(&login.username, &login.password);
-        Self { api: Arc::new(api), vhost: broker.vhost.clone(), selection, request: None, answer: None }
+        let desk = DESKS.get((url, broker.clone(), tls), |(url, broker, tls)| {
+            let login = &broker.authority.userinfo;
+            let mut api = JsonApi::new(url.clone(), tls.clone(), REPLY_LIMIT_MIB);
+            api.timeout = REQUEST_TIMEOUT;
+            let api = api.or_login(&login.username, &login.password);
+            Desk { api, vhost: broker.vhost.clone(), state: watch::Sender::default() }
+        });
+        desk.state.send_modify(|state| *state.wanted.entry(selection.name().cloned()).or_default() += 1);
+        Self { desk, selection }
     }
 
     pub fn place(&self) -> String {
-        format!("the management API at {}", self.api.host_and_port())
+        format!("the management API at {}", self.desk.api.host_and_port())
     }
 
     pub async fn consumers(&self) -> Result<Vec<Consumer>, Fault> {
-        channels::consumers(&self.api, &self.vhost, &self.selection).await
+        channels::consumers(&self.desk.api, &self.desk.vhost, &self.selection).await
     }
 
-    /// The latest answer. It waits only when it has none that is recent, as on the first reading:
-    /// briefly, or until `needed_by` when there is no reading without it.
-    pub async fn listing(&mut self, needed_by: Option<Instant>) -> Result<Listing, Fault> {
-        self.collect(None).await;
-        if self.request.is_none() && self.answer.as_ref().is_none_or(|answer| answer.received.elapsed() >= REFRESH) {
-            let request = tokio::spawn(ask(self.api.clone(), self.vhost.clone(), self.selection.clone()));
-            self.request = Some((request, Instant::now()));
-        }
-        let worth_waiting =
-            self.answer.as_ref().is_none_or(|answer| answer.was_prompt && answer.received.elapsed() > AGING);
-        let brief = self.request.as_ref().filter(|_| worth_waiting).map(|(_, began)| *began + PATIENCE);
-        self.collect(needed_by.or(brief)).await;
-
-        match &self.answer {
-            Some(answer) if answer.listing.is_err() || answer.received.elapsed() < 2 * READ_TIMEOUT => {
-                answer.listing.clone()
+    /// The selected queues, by the latest answer.
+    pub async fn listing(&self, wait: Wait) -> Result<Listing, Fault> {
+        let answer = loop {
+            let (answer, asking) = self.refresh();
+            let Some(began) = asking else { break answer };
+            let is_worth_it = |answer: &Arc<Answer>| answer.took < PATIENCE && answer.received.elapsed() > AGING;
+            let until = match wait {
+                Wait::Until(until) => until,
+                Wait::Briefly if answer.as_ref().is_none_or(is_worth_it) => began + PATIENCE,
+                _ => break answer,
+            };
+            let mut state = self.desk.state.subscribe();
+            if timeout_at(until, state.wait_for(|state| state.asking != asking)).await.is_err() {
+                break answer;
             }
-            _ => Err(Fault::unreachable("it is slow to answer")),
-        }
+        };
+        let is_current = |answer: &Arc<Answer>| answer.received.elapsed() < EXPIRY + 2 * answer.took;
+        let answer = answer.filter(|answer| answer.listing.is_err() || is_current(answer));
+        let answer = answer.ok_or_else(|| Fault::unreachable("it is slow to answer"))?;
+        let all = answer.listing.as_ref().map_err(Fault::clone)?;
+        let selected: Vec<_> = match self.selection.name() {
+            Some(name) => all.get_key_value(name).into_iter().collect(),
+            None => all.iter().filter(|(name, _)| self.selection.includes(name)).collect(),
+        };
+        Ok(selected.into_iter().map(|(name, queue)| (name.clone(), queue.clone())).collect())
     }
 
-    /// Takes the answer to the request under way, if it has come or comes by `until`.
-    async fn collect(&mut self, until: Option<Instant>) {
-        let Some((request, _)) = &mut self.request else { return };
-        let Some(until) = until.or_else(|| request.is_finished().then(|| Instant::now() + PATIENCE)) else { return };
-        if let Ok(answer) = timeout_at(until, request).await {
-            (self.request, self.answer) = (None, answer.ok());
-        }
+    /// Starts a request if one is due. Gives the last answer if it covers this source, and the request under way.
+    fn refresh(&self) -> (Option<Arc<Answer>>, Option<Instant>) {
+        let covers = |answer: &Arc<Answer>| {
+            answer.names.as_ref().is_none_or(|names| self.selection.name().is_some_and(|name| names.contains(name)))
+        };
+        // A broker that needs long for its list gets a longer rest.
+        let is_due =
+            |answer: &Arc<Answer>| answer.received.elapsed() >= (4 * answer.took).clamp(REFRESH, STATISTICS_INTERVAL);
+        let mut found = (None, None);
+        self.desk.state.send_if_modified(|state| {
+            let answer = state.answer.clone().filter(covers);
+            if state.asking.is_none() && answer.as_ref().is_none_or(is_due) {
+                state.asking = Some(Instant::now());
+                tokio::spawn(ask(self.desk.clone(), state.wanted.keys().cloned().collect()));
+            }
+            found = (answer, state.asking);
+            false
+        });
+        found
     }
 }
 
-async fn ask(api: Arc<JsonApi>, vhost: String, selection: Selection) -> Answer {
+impl Drop for Management {
+    fn drop(&mut self) {
+        let name = self.selection.name().cloned();
+        self.desk.state.send_modify(|state| match state.wanted.get_mut(&name) {
+            Some(sources) if *sources > 1 => *sources -= 1,
+            _ => drop(state.wanted.remove(&name)),
+        });
+    }
+}
+
+async fn ask(desk: Arc<Desk>, names: Option<BTreeSet<String>>) {
     let began = Instant::now();
-    let listing = fetch(&api, &vhost, &selection).await;
-    let listing = listing.map(|queues| Arc::new(queues.into_iter().map(|queue| (queue.name.clone(), queue)).collect()));
-    Answer { listing, received: Instant::now(), was_prompt: began.elapsed() < PATIENCE }
-}
-
-async fn fetch(api: &JsonApi, vhost: &str, selection: &Selection) -> Result<Vec<Details>, Fault> {
-    let query = [("columns", COLUMNS)];
-    if let Selection::One(queue) = selection {
-        return Ok(Vec::from_iter(api.get_under(&["queues", vhost, queue], &query).await?));
-    }
-    let missing = || Fault::new("it does not know the virtual host", "Check `vhost` and `management_url`");
-    let mut queues: Vec<Details> = api.get_under(&["queues", vhost], &query).await?.ok_or_else(missing)?;
-    queues.retain(|queue| selection.includes(&queue.name));
-    Ok(queues)
+    let listing = listing::fetch(&desk.api, &desk.vhost, names.as_ref()).await;
+    let answer = Answer { names, listing, received: Instant::now(), took: began.elapsed() };
+    desk.state.send_modify(|state| (state.asking, state.answer) = (None, Some(Arc::new(answer))));
 }

@@ -3,15 +3,22 @@
 mod amqp;
 mod channels;
 mod details;
+mod listing;
 mod management;
 mod queues;
+mod symptoms;
+mod watch;
+
+use std::path::PathBuf;
 
 use lapin::uri::{AMQPScheme, AMQPUri};
 use regex::Regex;
 use url::Url;
 
-use self::{management::Management, queues::Queues};
-use crate::{InvalidSource, Secret, address, error::named, probe::Probe};
+use self::{amqp::Broker, management::Management, queues::Queues};
+use crate::{InvalidSource, Secret, address, error::named, probe::Probe, tls_files::TlsFiles};
+
+const LONGEST_NAME: usize = 255;
 
 /// A RabbitMQ queue, or all the queues whose names match a pattern.
 #[derive(Clone, Debug, PartialEq, serde::Deserialize, schemars::JsonSchema)]
@@ -31,6 +38,12 @@ pub struct RabbitmqConfig {
     pub queue_pattern: Option<String>,
     /// The management API. Default: the host of `url`, with `http` on 15672, or for `amqps` with `https` on 15671.
     pub management_url: Option<Secret>,
+    /// A PEM file of the certificate authorities to trust. Default: the system's.
+    pub ca_file: Option<PathBuf>,
+    /// A PEM file with the client's certificate, for mutual TLS.
+    pub cert_file: Option<PathBuf>,
+    /// A PEM file with that certificate's private key.
+    pub key_file: Option<PathBuf>,
 }
 
 /// The queues that a source reads.
@@ -41,6 +54,13 @@ enum Selection {
 }
 
 impl Selection {
+    fn name(&self) -> Option<&String> {
+        match self {
+            Self::One(name) => Some(name),
+            Self::Matching(_) => None,
+        }
+    }
+
     fn includes(&self, queue: &str) -> bool {
         match self {
             Self::One(name) => name == queue,
@@ -52,8 +72,12 @@ impl Selection {
 impl RabbitmqConfig {
     pub(crate) fn probe(&self) -> Result<impl Probe + use<>, InvalidSource> {
         let (uri, selection) = (self.uri()?, self.selection()?);
-        let management = Management::new(self.management_url(&uri)?, &uri, selection.clone());
-        Ok(Queues::new(uri, selection, management))
+        let management_url = self.management_url(&uri)?;
+        let is_plain = uri.scheme == AMQPScheme::AMQP && management_url.scheme() == "http";
+        let lacks_tls = is_plain.then_some("start `url` with amqps://");
+        let tls = TlsFiles::new([&self.ca_file, &self.cert_file, &self.key_file], lacks_tls)?;
+        let management = Management::new(management_url, &uri, tls.clone(), selection.clone());
+        Ok(Queues::new(Broker::shared(uri, tls), selection, management))
     }
 
     fn uri(&self) -> Result<AMQPUri, InvalidSource> {
@@ -66,8 +90,12 @@ impl RabbitmqConfig {
         if let Some(password) = &self.password {
             uri.authority.userinfo.password = password.expose().to_owned();
         }
-        if let Some(vhost) = &self.vhost {
-            uri.vhost = amqp_name("vhost", vhost)?;
+        match &self.vhost {
+            Some(vhost) => uri.vhost = amqp_name("vhost", vhost)?,
+            None if uri.vhost.len() > LONGEST_NAME => {
+                return Err(InvalidSource::new("url", "the virtual host in `url` is longer than AMQP allows"));
+            }
+            None => {}
         }
         // Strictly, `amqp://host/` names the virtual host "". Nobody means that.
         if uri.vhost.is_empty() {
@@ -102,7 +130,7 @@ impl RabbitmqConfig {
 }
 
 fn amqp_name(key: &'static str, name: &str) -> Result<String, InvalidSource> {
-    if name.len() > 255 {
+    if name.len() > LONGEST_NAME {
         return Err(InvalidSource::new(key, format!("`{key}` is longer than the 255 bytes that AMQP allows")));
     }
     named(key, name)

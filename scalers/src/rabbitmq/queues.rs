@@ -1,49 +1,109 @@
 //! Joins what AMQP and the management API show into one reading.
 
-use lapin::uri::AMQPUri;
+use std::{sync::Arc, time::Duration};
+
+use futures::{StreamExt, TryStreamExt, stream};
 use tokio::time::Instant;
 
 use super::{
     Selection,
-    amqp::{Presence, Session},
+    amqp::{Broker, MOST_CHANNELS, Presence, Session},
     details::{Counters, Details},
-    management::{Listing, Management, STATISTICS_INTERVAL},
+    listing::Listing,
+    management::{Management, STATISTICS_INTERVAL, Wait},
+    symptoms::{Hoarding, Returns},
+    watch,
 };
 use crate::{
     Consumer, READ_TIMEOUT, Reading, async_trait,
     probe::{Fault, Probe},
 };
 
-/// Each queue costs a round trip in every reading.
-const MOST_QUEUES: usize = 1_000;
+/// A declare costs a round trip for each queue. Of more queues than this, the API's counts are taken.
+const MOST_DECLARED: usize = 100;
 
 pub(super) struct Queues {
-    uri: AMQPUri,
+    broker: Arc<Broker>,
     selection: Selection,
     management: Management,
-    session: Option<Session>,
     /// The API's last answer. Names and settings stay good while it is away; counts do not.
     known: Option<Listing>,
     existed: bool,
     /// The queue was there and then was not: without the API, the only sign that it is temporary.
     vanished: bool,
+    returns: Returns,
+    hoarding: Hoarding,
+    /// The queues of the last reading with their ready counts, if they can all be watched for arrivals.
+    watched: Vec<(String, u64)>,
+    /// A message has just come, and the next reading starts a worker.
+    woken: bool,
+}
+
+/// One queue that exists.
+struct Count {
+    name: String,
+    ready: u64,
+    consumers: Option<u32>,
+    was_declared: bool,
 }
 
 impl Queues {
-    pub fn new(uri: AMQPUri, selection: Selection, management: Management) -> Self {
-        Self { uri, selection, management, session: None, known: None, existed: false, vanished: false }
+    pub fn new(broker: Arc<Broker>, selection: Selection, management: Management) -> Self {
+        Self {
+            broker,
+            selection,
+            management,
+            known: None,
+            existed: false,
+            vanished: false,
+            returns: Returns::default(),
+            hoarding: Hoarding::default(),
+            watched: Vec::new(),
+            woken: false,
+        }
     }
 
     fn names(&self, listing: &Result<Listing, Fault>) -> Result<Vec<String>, Fault> {
         match (&self.selection, listing.as_ref().or_else(|fault| self.known.as_ref().ok_or(fault))) {
             (Selection::One(name), _) => Ok(vec![name.clone()]),
-            (_, Ok(known)) if known.len() <= MOST_QUEUES => Ok(known.keys().cloned().collect()),
-            (_, Ok(_)) => Err(Fault::new(format!("`queue_pattern` matches over {MOST_QUEUES} queues"), "Narrow it")),
+            (_, Ok(known)) => Ok(known.keys().cloned().collect()),
             (_, Err(fault)) => Err(Fault::new(
                 format!("{} failed: {fault}", self.management.place()),
                 "`queue_pattern` needs that API, and `queue` does not",
             )),
         }
+    }
+
+    async fn counts(
+        &self,
+        session: &Session,
+        listing: &Result<Listing, Fault>,
+        deadline: Instant,
+    ) -> Result<Vec<Count>, Fault> {
+        let names = self.names(listing)?;
+        if let Some(name) = names.iter().find(|name| self.settings(name).is_some_and(Details::is_stream)) {
+            return Err(Fault::new(
+                format!("{name:?} is a stream queue, whose length does not fall as it is read"),
+                "Scale on a classic or quorum queue",
+            ));
+        }
+        let are_many = names.len() > MOST_DECLARED;
+        let counts = names.into_iter().map(|name| async move {
+            let listed = listed_count(&name, listing);
+            // The broker logs an error for each declare of an exclusive queue.
+            if listed.is_some() && (are_many || self.settings(&name).is_some_and(|queue| queue.exclusive)) {
+                return Ok(listed);
+            }
+            match session.look_up(&name, deadline).await? {
+                Presence::Present { ready, consumers } => {
+                    Ok(Some(Count { name, ready, consumers: Some(consumers), was_declared: true }))
+                }
+                Presence::Exclusive => listed.map(Some).ok_or_else(|| uncounted(&name)),
+                Presence::Missing => Ok(None),
+            }
+        });
+        let counts: Vec<_> = stream::iter(counts).buffered(MOST_CHANNELS).try_collect().await?;
+        Ok(counts.into_iter().flatten().collect())
     }
 
     /// Why a worker must stay, given the names of the selected queues that exist.
@@ -70,7 +130,7 @@ impl Queues {
     }
 
     fn settings(&self, name: &str) -> Option<&Details> {
-        self.known.as_ref()?.get(name)
+        self.known.as_ref()?.get(name).map(Arc::as_ref)
     }
 
     /// Fills in what only the API knows, or says why it is missing.
@@ -83,7 +143,11 @@ impl Queues {
                 return reading.warnings.push(format!("{lost}, because {place} failed: {fault}"));
             }
         };
-        reading.in_flight = existing.iter().map(|name| listing.get(name)?.messages_unacknowledged).sum();
+        let unacknowledged =
+            existing.iter().map(|name| listing.get(name).and_then(|queue| queue.messages_unacknowledged));
+        let known = unacknowledged.clone().flatten().fold(0, u64::saturating_add);
+        // Jobs that are known of must not vanish because a new queue has no counts yet.
+        reading.in_flight = (known > 0 || unacknowledged.flatten().count() == existing.len()).then_some(known);
         if reading.in_flight.is_none() {
             reading.warnings.push(format!(
                 "unacknowledged messages cannot be seen, because {place} gives no counts: the queue is new, or statistics are off"
@@ -100,43 +164,34 @@ impl Queues {
 #[async_trait]
 impl Probe for Queues {
     fn place(&self) -> String {
-        format!("RabbitMQ at {}:{}", super::host(&self.uri), self.uri.authority.port)
+        format!("RabbitMQ at {}:{}", super::host(&self.broker.uri), self.broker.uri.authority.port)
     }
 
     async fn probe(&mut self, deadline: Instant) -> Result<Reading, Fault> {
-        let mut session = match self.session.take() {
-            Some(session) => session,
-            None => Session::open(self.uri.clone()).await?,
+        self.watched.clear();
+        let session = self.broker.session().await?;
+        let wait = match std::mem::take(&mut self.woken) {
+            true => Wait::Never,
+            false if self.selection.name().is_none() && self.known.is_none() => {
+                Wait::Until(deadline - READ_TIMEOUT / 5)
+            }
+            false => Wait::Briefly,
         };
-        let lacks_names = matches!(self.selection, Selection::Matching(_)) && self.known.is_none();
-        let listing = self.management.listing(lacks_names.then(|| deadline - READ_TIMEOUT / 5)).await;
+        let listing = self.management.listing(wait).await;
         if let Ok(listing) = &listing {
             self.known = Some(listing.clone());
         }
 
-        let (mut waiting, mut attached, mut existing) = (0, Some(0), Vec::new());
-        for name in self.names(&listing)? {
-            if self.settings(&name).is_some_and(Details::is_stream) {
-                return Err(Fault::new(
-                    format!("{name:?} is a stream queue, whose length does not fall as it is read"),
-                    "Scale on a classic or quorum queue",
-                ));
-            }
-            let (ready, consumers) = match session.look_up(&name).await? {
-                Presence::Present { ready, consumers } => (ready, Some(consumers)),
-                Presence::Exclusive => exclusive_counts(&name, &listing)?,
-                Presence::Missing => continue,
-            };
-            waiting += ready;
-            attached = attached.zip(consumers).map(|(sum, more)| sum + more);
-            existing.push(name);
+        let counts = self.counts(&session, &listing, deadline).await?;
+        let existing: Vec<_> = counts.iter().map(|count| count.name.clone()).collect();
+        if counts.len() <= MOST_DECLARED && counts.iter().all(|count| count.was_declared) {
+            self.watched = counts.iter().map(|count| (count.name.clone(), count.ready)).collect();
         }
-        self.session = Some(session);
 
         let feeds_one = matches!(&existing[..], [name] if self.settings(name).is_some_and(Details::feeds_one_consumer));
         let mut reading = Reading {
-            waiting,
-            consumers: attached,
+            waiting: counts.iter().map(|count| count.ready).fold(0, u64::saturating_add),
+            consumers: counts.iter().try_fold(0, |sum: u32, count| Some(sum.saturating_add(count.consumers?))),
             max_consumers: feeds_one.then_some(1),
             needs_consumer: self.needs_consumer(&existing),
             staleness: STATISTICS_INTERVAL,
@@ -146,24 +201,38 @@ impl Probe for Queues {
             reading.warnings.push(format!(
                 "{} in the virtual host {:?}; check the name and `vhost`, unless a worker has yet to declare it",
                 self.absence(),
-                self.uri.vhost
+                self.broker.uri.vhost
             ));
         }
         self.add_statistics(&mut reading, &existing, &listing);
+        reading.warnings.extend(self.hoarding.warning(&reading));
+        let returning = self.returns.needs_consumer(&reading, Instant::now());
+        reading.needs_consumer = reading.needs_consumer.or(returning);
         Ok(reading)
     }
 
     async fn consumers(&mut self) -> Result<Vec<Consumer>, Fault> {
         self.management.consumers().await
     }
+
+    async fn arrival(&mut self) {
+        watch::growth(&self.broker, &self.watched).await;
+        self.woken = true;
+    }
+
+    fn sleeping_poll(&self) -> Duration {
+        if self.watched.is_empty() { self.default_poll() } else { STATISTICS_INTERVAL }
+    }
 }
 
-fn exclusive_counts(name: &str, listing: &Result<Listing, Fault>) -> Result<(u64, Option<u32>), Fault> {
-    let details = listing.as_ref().ok().and_then(|listing| listing.get(name));
-    details.and_then(|details| Some((details.messages_ready?, details.consumers))).ok_or_else(|| {
-        Fault::new(
-            format!("the queue {name:?} is exclusive to one worker, and the management API gives no count for it"),
-            "If this lasts, check `management_url`, or declare the queue without `exclusive`",
-        )
-    })
+fn listed_count(name: &str, listing: &Result<Listing, Fault>) -> Option<Count> {
+    let queue = listing.as_ref().ok()?.get(name)?;
+    Some(Count { name: name.to_owned(), ready: queue.messages_ready?, consumers: queue.consumers, was_declared: false })
+}
+
+fn uncounted(name: &str) -> Fault {
+    Fault::new(
+        format!("the queue {name:?} is exclusive to one worker, and the management API gives no count for it"),
+        "If this lasts, check `management_url`, or declare the queue without `exclusive`",
+    )
 }

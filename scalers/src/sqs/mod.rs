@@ -1,26 +1,36 @@
 //! Amazon SQS, and servers that speak its API.
 
-use aws_config::{
-    BehaviorVersion, Region, environment::EnvironmentVariableRegionProvider, identity::IdentityCache,
-    meta::region::RegionProviderChain, profile::ProfileFileRegionProvider, retry::RetryConfig,
-};
-use aws_sdk_sqs::{
-    Client,
-    error::{ProvideErrorMetadata, SdkError},
-    operation::get_queue_attributes::GetQueueAttributesError,
-    types::QueueAttributeName::{
-        ApproximateNumberOfMessages as Visible, ApproximateNumberOfMessagesDelayed as Delayed,
-        ApproximateNumberOfMessagesNotVisible as InFlight,
-    },
+mod account;
+mod cloudwatch;
+mod fault;
+
+use std::{sync::Arc, time::Duration};
+
+use aws_sdk_sqs::types::QueueAttributeName::{
+    ApproximateNumberOfMessages as Visible, ApproximateNumberOfMessagesDelayed as Delayed,
+    ApproximateNumberOfMessagesNotVisible as InFlight,
 };
 use tokio::time::Instant;
 use url::Url;
 
-use crate::{
-    InvalidSource, READ_TIMEOUT, Reading, address, async_trait,
-    error::named,
-    probe::{Fault, Probe, causes},
+use self::{
+    account::{Access, Account, Role},
+    cloudwatch::Metrics,
 };
+use crate::{
+    InvalidSource, Reading, Secret, address, async_trait,
+    error::named,
+    probe::{Fault, Probe},
+};
+
+/// While SQS throttles, the pause between requests doubles from the first of these to the second.
+const THROTTLED_PAUSE: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(16));
+
+/// The counts are approximate, and one reply can miss most of a backlog, which would pass for work done. A count that
+/// has halved is believed once this many further requests agree.
+const SECOND_LOOKS: u32 = 2;
+/// Fewer messages than this come and go too often to pay for further requests.
+const FEW: u64 = 5;
 
 /// An SQS queue. Credentials come from the standard AWS chain.
 #[derive(Clone, Debug, PartialEq, serde::Deserialize, schemars::JsonSchema)]
@@ -32,22 +42,47 @@ pub struct SqsConfig {
     pub region: Option<String>,
     /// Where to send requests. Default: the scheme, host and port of `queue_url`.
     pub endpoint: Option<String>,
+    /// A role to assume with the credentials of the chain, such as `arn:aws:iam::123456789012:role/tidegate`.
+    pub role_arn: Option<String>,
+    /// The external id that the role's trust policy asks for.
+    pub external_id: Option<Secret>,
+    /// Whether to ask CloudWatch for the arrival rate and the oldest age. Default: where it is allowed.
+    /// With `true`, a refusal brings a warning.
+    pub cloudwatch: Option<bool>,
 }
 
 impl SqsConfig {
     pub(crate) fn probe(&self) -> Result<impl Probe + use<>, InvalidSource> {
         let queue_url = address::parse_http("queue_url", &self.queue_url)?;
-        if queue_url.path() == "/" {
+        let Some(name) = queue_url.path().split('/').rfind(|part| !part.is_empty()) else {
             let problem = "`queue_url` must end in the account and the queue's name: /123456789012/emails";
             return Err(InvalidSource::new("queue_url", problem));
-        }
+        };
         let endpoint = match &self.endpoint {
             Some(endpoint) => address::parse_http("endpoint", endpoint)?,
             None => address::parse_http("queue_url", &queue_url.origin().ascii_serialization())?,
         };
         let region = self.region.as_deref().or_else(|| region_in(queue_url.host_str()?));
-        let region = region.map(|region| named("region", region)).transpose()?.map(Region::new);
-        Ok(SqsProbe { queue_url, endpoint, region, client: None })
+        let region = region.map(|region| named("region", region)).transpose()?;
+        let account = Account::shared(Access { endpoint, region, role: self.role()? });
+        let metrics = (self.cloudwatch != Some(false))
+            .then(|| Metrics::new(account.clone(), name.to_owned(), self.cloudwatch == Some(true)));
+        Ok(SqsProbe { is_fifo: name.ends_with(".fifo"), queue_url, account, metrics, throttled: None, last_total: 0 })
+    }
+
+    fn role(&self) -> Result<Option<Role>, InvalidSource> {
+        match &self.role_arn {
+            Some(arn) if arn.starts_with("arn:") && arn.contains(":role/") => {
+                Ok(Some(Role { arn: arn.clone(), external_id: self.external_id.clone() }))
+            }
+            Some(_) => {
+                Err(InvalidSource::new("role_arn", "`role_arn` must have the form arn:aws:iam::123456789012:role/name"))
+            }
+            None if self.external_id.is_some() => {
+                Err(InvalidSource::new("external_id", "`external_id` goes with `role_arn`"))
+            }
+            None => Ok(None),
+        }
     }
 }
 
@@ -66,83 +101,67 @@ fn region_in(host: &str) -> Option<&str> {
 
 struct SqsProbe {
     queue_url: Url,
-    endpoint: Url,
-    region: Option<Region>,
-    /// Kept through failures: it pools its own connections, and caches credentials.
-    client: Option<Client>,
+    is_fifo: bool,
+    account: Arc<Account>,
+    metrics: Option<Metrics>,
+    /// When the last request was throttled, and the pause that follows.
+    throttled: Option<(Instant, Duration)>,
+    last_total: u64,
 }
 
 impl SqsProbe {
-    async fn new_client(&self) -> Client {
-        let region = RegionProviderChain::first_try(self.region.clone())
-            .or_else(EnvironmentVariableRegionProvider::new())
-            .or_else(ProfileFileRegionProvider::new())
-            .or_else("us-east-1");
-        // Give up on credentials before the reading does, so that the error names them.
-        let credentials = IdentityCache::lazy().load_timeout(READ_TIMEOUT * 4 / 5).build();
-        let shared = aws_config::defaults(BehaviorVersion::latest()).region(region).identity_cache(credentials);
-        // The endpoint is for SQS alone: a role is still assumed at STS. The next poll is the retry.
-        let config = aws_sdk_sqs::config::Builder::from(&shared.load().await)
-            .endpoint_url(self.endpoint.as_str().trim_end_matches('/'))
-            .retry_config(RetryConfig::disabled());
-        Client::from_conf(config.build())
-    }
-}
-
-#[async_trait]
-impl Probe for SqsProbe {
-    fn place(&self) -> String {
-        format!("SQS at {}", address::host_and_port(&self.endpoint))
-    }
-
-    async fn probe(&mut self, _deadline: Instant) -> Result<Reading, Fault> {
-        let client = match &self.client {
-            Some(client) => client,
-            None => self.client.insert(self.new_client().await),
+    async fn counts(&mut self) -> Result<Reading, Fault> {
+        if self.throttled.is_some_and(|(since, pause)| since.elapsed() < pause) {
+            return Err(fault::throttled());
+        }
+        let request = self.account.clients().await.sqs.get_queue_attributes().queue_url(self.queue_url.as_str());
+        let request = request.set_attribute_names(Some(vec![Visible, InFlight, Delayed]));
+        let reply = {
+            let _turn = self.account.sqs_turns.acquire().await;
+            request.send().await
         };
-        let request = client.get_queue_attributes().queue_url(self.queue_url.as_str());
-        let reply = request.set_attribute_names(Some(vec![Visible, InFlight, Delayed])).send().await.map_err(fault)?;
+        let reply = reply.map_err(|error| fault::of(&error, "Allow sqs:GetQueueAttributes on the queue"));
+        let (shortest, longest) = THROTTLED_PAUSE;
+        let pause = self.throttled.map_or(shortest, |(_, pause)| longest.min(2 * pause));
+        self.throttled =
+            reply.as_ref().is_err_and(|fault| *fault == fault::throttled()).then(|| (Instant::now(), pause));
+
+        let reply = reply?;
         let count = |name| reply.attributes()?.get(&name)?.parse().ok();
+        let uncounted = || Fault::new("the reply has no message count", fault::CHECK_ENDPOINT);
         Ok(Reading {
-            waiting: count(Visible).ok_or_else(|| Fault::new("the reply has no message count", CHECK_ENDPOINT))?,
+            waiting: count(Visible).ok_or_else(uncounted)?,
             in_flight: count(InFlight),
             delayed: count(Delayed),
+            grouped: self.is_fifo,
             ..Reading::default()
         })
     }
 }
 
-const CHECK_ENDPOINT: &str = "Check `queue_url` and `endpoint`";
+fn total(reading: &Reading) -> u64 {
+    reading.waiting.saturating_add(reading.in_flight.unwrap_or(0))
+}
 
-/// Only the code of a service error is quoted: its message can hold a signature or a request id.
-fn fault(error: SdkError<GetQueueAttributesError>) -> Fault {
-    let Some(response) = error.raw_response() else {
-        let mut texts = causes(&error).map(ToString::to_string);
-        if texts.any(|text| text.contains("credential") || text.contains("identity")) {
-            return Fault::new(
-                "no AWS credentials could be loaded",
-                "Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or provide a profile or a role",
-            );
-        }
-        return Fault::transport(&error);
-    };
-    let Some(code) = error.code() else {
-        return Fault::new(
-            format!("it answered HTTP {} with no SQS reply", response.status().as_u16()),
-            CHECK_ENDPOINT,
-        );
-    };
-    if code.contains("NonExistentQueue") || code.contains("QueueDoesNotExist") {
-        return Fault::new("the queue does not exist", "Create it, or correct `queue_url` and `region`");
+#[async_trait]
+impl Probe for SqsProbe {
+    fn place(&self) -> String {
+        format!("SQS at {}", address::host_and_port(&self.account.access.endpoint))
     }
-    let advice = match response.status().as_u16() {
-        _ if code.contains("AccessDenied") => "Allow sqs:GetQueueAttributes on the queue",
-        _ if code.contains("Throttl") => "Set a longer `poll`",
-        401 | 403 => "Check the AWS credentials, `region` and this machine's clock",
-        500.. => "The fault is the service's; reading goes on",
-        _ => CHECK_ENDPOINT,
-    };
-    Fault::new(format!("it answered {code}"), advice)
+
+    async fn probe(&mut self, deadline: Instant) -> Result<Reading, Fault> {
+        let mut reading = self.counts().await?;
+        for _ in 0..SECOND_LOOKS {
+            if self.last_total >= FEW && total(&reading) < self.last_total / 2 {
+                reading = self.counts().await?;
+            }
+        }
+        self.last_total = total(&reading);
+        if let Some(metrics) = &mut self.metrics {
+            metrics.add_to(&mut reading, deadline).await;
+        }
+        Ok(reading)
+    }
 }
 
 #[cfg(test)]
