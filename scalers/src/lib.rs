@@ -7,7 +7,7 @@
 #![cfg_attr(not(feature = "default"), allow(dead_code))]
 
 mod address;
-#[cfg(any(feature = "http", feature = "rabbitmq", feature = "sqs"))]
+#[cfg(any(feature = "http", feature = "kafka", feature = "rabbitmq", feature = "sqs"))]
 mod commons;
 mod consumer;
 #[cfg(any(feature = "http", feature = "postgres"))]
