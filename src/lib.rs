@@ -39,3 +39,8 @@ fn fingerprint(text: &str) -> String {
     use sha2::Digest;
     sha2::Sha256::digest(text)[..8].iter().map(|byte| format!("{byte:02x}")).collect()
 }
+
+/// A panic in one pool must not take the others' shared state with it.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

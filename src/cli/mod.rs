@@ -1,14 +1,16 @@
 //! The command line.
 
 mod client;
+mod explain;
 mod logging;
+mod operate;
 mod report;
 mod simulate;
 
 use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::Context;
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::level_filters::LevelFilter;
 
@@ -20,7 +22,17 @@ use crate::{
 
 /// Scales Docker Compose workers with their queue, to and from zero, to keep a latency promise.
 #[derive(Parser)]
-#[command(version, after_help = "Exit status: 0 done, 1 something outside failed, 2 the call or the config is wrong.")]
+#[command(
+    version,
+    after_help = "\
+Examples:
+  tidegate demo                       see it work, with nothing to set up
+  tidegate check                      try the config against the broker and Docker
+  tidegate explain emails             why a pool has the size that it has
+  tidegate freeze emails --for 1h     hands off for an hour
+
+Exit status: 0 done, 1 something outside failed, 2 the call or the config is wrong."
+)]
 struct Cli {
     #[command(flatten)]
     config: ConfigPath,
@@ -65,19 +77,27 @@ enum Command {
         offline: bool,
     },
     /// Show the running daemon's pools
-    Status {
-        /// Print JSON
-        #[arg(long)]
-        json: bool,
-        #[command(flatten)]
-        daemon: Daemon,
-    },
+    Status(operate::Status),
+    /// Say why a pool has the size that it has
+    Explain(operate::Explain),
+    /// Stop scaling one pool or all, at once and through restarts
+    #[command(after_help = "\
+Examples:
+  tidegate freeze                         start and stop nothing, in any pool
+  tidegate freeze emails --at 0 --for 1h  drain one pool, and let it back in an hour")]
+    Freeze(operate::Freeze),
+    /// Undo a freeze
+    Resume(operate::Resume),
     /// Exit with 0 if the running daemon is healthy
     Health(Daemon),
     /// Replay a trace of arrivals through the engine; needs no broker and no Docker
+    #[command(after_help = "Example:\n  tidegate simulate --pool emails --trace day.csv --startup 5s --plot day.svg")]
     Simulate(Box<simulate::Options>),
     /// Watch workers follow a queue for a minute; needs no config, broker or registry
     Demo(demo::Options),
+    /// Print a shell's completions
+    #[command(after_help = "Example:\n  tidegate completions bash > /etc/bash_completion.d/tidegate")]
+    Completions { shell: clap_complete::Shell },
     #[command(hide = true)]
     DemoWorker(demo::WorkerOptions),
 }
@@ -115,8 +135,16 @@ async fn execute(Cli { config, command, .. }: Cli) -> anyhow::Result<ExitCode> {
     match command {
         Command::Run { dry_run } => daemon::run(&config.path(), dry_run, shutdown_signal()?).await?,
         Command::Check { json, offline } => return check(&config, json, offline).await,
-        Command::Status { json, daemon } => report::print(&daemon.report(&config).await?, json)?,
-        Command::Health(daemon) => drop(daemon.get(&config, "healthz").await?),
+        Command::Status(status) => status.run(&config).await?,
+        Command::Explain(explain) => explain.run(&config).await?,
+        Command::Freeze(freeze) => freeze.run(&config).await?,
+        Command::Resume(resume) => resume.run(&config).await?,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "tidegate", &mut script);
+            report::emit(String::from_utf8(script)?)?;
+        }
+        Command::Health(daemon) => drop(daemon.get(&config, &["healthz"]).await?),
         Command::Simulate(options) => simulate::run(&config.path(), &options)?,
         Command::Demo(options) => demo::run(options).await?,
         Command::DemoWorker(options) => demo::work(options).await?,

@@ -35,7 +35,7 @@ pub fn emit(text: impl Display) -> io::Result<()> {
     }
 }
 
-fn render(report: &Report) -> String {
+pub fn render(report: &Report) -> String {
     let mut table = Table::new();
     table.load_preset(presets::NOTHING);
     table.set_header(["POOL", "WAITING", "IN FLIGHT", "ARRIVING", "WORKERS", "DRAINING", "DESIRED", "WHY"]);
@@ -65,6 +65,6 @@ fn render(report: &Report) -> String {
     text
 }
 
-fn known(value: Option<impl Display>) -> String {
+pub fn known(value: Option<impl Display>) -> String {
     value.map_or_else(|| "?".to_owned(), |value| value.to_string())
 }

@@ -1,8 +1,10 @@
 //! The config file: reading it, and refusing a wrong one before anything is touched.
 
+mod labels;
 mod node;
 mod problem;
 mod reader;
+mod settings;
 #[cfg(test)]
 mod tests;
 mod variables;
@@ -11,24 +13,26 @@ use std::{
     collections::{BTreeMap, HashMap},
     fs::File,
     io::{self, Read},
-    net::{Ipv4Addr, SocketAddr},
-    path::{Path, PathBuf},
+    path::Path,
 };
 
-use serde::Deserialize;
 use tidegate_scalers::SourceConfig;
 
-pub use self::problem::ConfigError;
 use self::{
     node::{Entry, Node},
     problem::Problem,
     reader::Surroundings,
     variables::Variables,
 };
-use crate::{engine::Policy, targets::TargetConfig};
+pub use self::{
+    problem::ConfigError,
+    settings::{Alert, AlertFormat, DaemonSettings},
+};
+use crate::{
+    engine::Policy,
+    targets::{self, TargetConfig},
+};
 
-/// Where the daemon listens unless `listen` says otherwise.
-pub const DEFAULT_LISTEN: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 9470);
 const LARGEST_CONFIG: u64 = 16 << 20;
 const LONGEST_POOL_NAME: usize = 63;
 
@@ -39,29 +43,6 @@ pub struct Config {
     pub daemon: DaemonSettings,
     /// The pools, by name.
     pub pools: BTreeMap<String, PoolConfig>,
-}
-
-/// The keys at the top of the file, beside `pools`.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(deny_unknown_fields, default)]
-pub struct DaemonSettings {
-    /// The address of the status API.
-    #[serde(deserialize_with = "listen_address")]
-    pub listen: SocketAddr,
-    /// The folder for what the daemon remembers.
-    pub state_dir: Option<PathBuf>,
-}
-
-fn listen_address<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<SocketAddr, D::Error> {
-    let address = String::deserialize(deserializer)?.replace("localhost:", "127.0.0.1:").parse();
-    address
-        .map_err(|_| serde::de::Error::custom("expected an IP address and a port, like 127.0.0.1:9470 or 0.0.0.0:9470"))
-}
-
-impl Default for DaemonSettings {
-    fn default() -> Self {
-        Self { listen: DEFAULT_LISTEN, state_dir: None }
-    }
 }
 
 /// One queue, its workers, and the promise between them.
@@ -76,8 +57,13 @@ pub struct PoolConfig {
 }
 
 impl Config {
-    /// Reads and checks the file at `path`.
+    /// Reads and checks the file at `path`. In a container there need be none, since labels may say it all.
     pub fn load(path: &Path) -> Result<Self, ConfigError> {
+        if targets::in_container() && !path.exists() { Self::parse("", path) } else { Self::load_again(path) }
+    }
+
+    /// Like [`Self::load`], but a file that has gone is an error, not an order to drop its pools.
+    pub fn load_again(path: &Path) -> Result<Self, ConfigError> {
         Self::parse(&read_config(path)?, path)
     }
 
@@ -94,7 +80,7 @@ impl Config {
     /// Reads only the policy of the pool `name`, or of the only pool. Its source and target may be left out.
     pub fn load_policy(path: &Path, name: Option<&str>) -> Result<(String, Policy), ConfigError> {
         with_document(&read_config(path)?, path, &environment, |root, around| {
-            let mut pools = read_pools(root, |entry| read_policy(&entry.node, around))?;
+            let mut pools = read_pools(root, false, |entry| read_policy(&entry.node, around))?;
             let names = Vec::from_iter(pools.keys().take(20).cloned()).join(", ");
             let chosen = match name {
                 Some(name) => pools.remove_entry(name).ok_or_else(|| format!("has no pool `{name}`; it has: {names}")),
@@ -139,15 +125,19 @@ fn with_document<T>(
     variables: Variables<'_>,
     read: impl FnOnce(&Node, Surroundings<'_>) -> Result<T, Problem>,
 ) -> Result<T, ConfigError> {
-    let around = Surroundings { variables, folder: path.parent().unwrap_or(Path::new("")) };
+    let around = Surroundings { variables: Some(variables), folder: path.parent().unwrap_or(Path::new("")) };
     Node::from_yaml(text).and_then(|root| read(&root, around)).map_err(|problem| ConfigError::new(path, problem))
 }
 
 fn read_whole(root: &Node, around: Surroundings<'_>) -> Result<Config, Problem> {
     let daemon = read_daemon_settings(root, around)?;
     let mut claims = Claims::default();
-    let pools = read_pools(root, |entry| {
-        let pool = read_pool(&entry.node, around)?;
+    let labels_may_do = daemon.project.is_some() || targets::in_container();
+    let pools = read_pools(root, labels_may_do, |entry| {
+        let mut pool = read_pool(&entry.node, around)?;
+        if let TargetConfig::Compose(compose) = &mut pool.target {
+            compose.project = compose.project.take().or_else(|| daemon.project.clone());
+        }
         claims.add(entry, &pool.target)?;
         Ok(pool)
     })?;
@@ -163,11 +153,12 @@ fn read_daemon_settings(root: &Node, around: Surroundings<'_>) -> Result<DaemonS
 
 fn read_pools<T>(
     root: &Node,
+    may_be_empty: bool,
     mut read: impl FnMut(&Entry) -> Result<T, Problem>,
 ) -> Result<BTreeMap<String, T>, Problem> {
     let entries =
         root.entry("pools").map_or(Ok(&[][..]), |pools| pools.node.entries().map_err(|p| p.under("pools")))?;
-    if entries.is_empty() {
+    if entries.is_empty() && !may_be_empty {
         return Err(Problem::new("no pools: add one under `pools`, with a source, a target and a max")
             .at(root.line_of("pools")));
     }

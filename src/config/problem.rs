@@ -7,7 +7,7 @@ use std::{
 
 /// A config that cannot be used. It never holds a secret.
 #[derive(Debug, thiserror::Error)]
-#[error("{}{}: {problem}", path.display(), problem.line.map(|line| format!(":{line}")).unwrap_or_default())]
+#[error("{}{}: {problem}", path.display(), problem.line.filter(|line| *line > 0).map(|line| format!(":{line}")).unwrap_or_default())]
 pub struct ConfigError {
     path: PathBuf,
     problem: Box<Problem>,

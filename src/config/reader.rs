@@ -24,12 +24,17 @@ const LARGEST_SECRET: u64 = 1 << 20;
 /// What a config may draw on besides its own text.
 #[derive(Clone, Copy)]
 pub struct Surroundings<'a> {
-    pub variables: Variables<'a>,
+    /// With `None`, values are taken as they are and no file is read.
+    pub variables: Option<Variables<'a>>,
     /// Relative paths start here.
     pub folder: &'a Path,
 }
 
 impl Surroundings<'_> {
+    pub fn none() -> Self {
+        Self { variables: None, folder: Path::new("") }
+    }
+
     /// Reads a source or a target: a map whose `type` says which kind it is.
     pub fn read_typed<T: DeserializeOwned>(self, node: &Node) -> Result<T, Problem> {
         match node.entry("type") {
@@ -58,7 +63,11 @@ impl<'a> Reader<'a> {
 
     fn text(self) -> Result<String, Problem> {
         let text = match &self.node.value {
-            Value::Text(text) => expand(text, self.around.variables).map_err(|problem| problem.at(self.node.line))?,
+            Value::Text(text) => match self.around.variables {
+                Some(variables) => expand(text, variables).map_err(|problem| problem.at(self.node.line))?,
+                None if self.from_file => return Err(Problem::new("a label cannot name a file")),
+                None => text.clone(),
+            },
             Value::Null => return Err(Problem::new("needs a value")),
             Value::List(_) | Value::Map(_) => return Err(Problem::new("expected a single value").at(self.node.line)),
         };

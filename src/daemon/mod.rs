@@ -1,6 +1,12 @@
 //! The daemon: one task for each pool, and the status API beside them.
 
+mod alerts;
+mod assessment;
+mod board;
 mod claims;
+mod detail;
+mod discovery;
+mod freezes;
 mod journal;
 mod pool;
 mod recorder;
@@ -18,18 +24,22 @@ use std::{
     pin::pin,
 };
 
-use tidegate_scalers::InvalidSource;
-use tokio::net::TcpListener;
+use futures::future::OptionFuture;
+use tokio::{net::TcpListener, task::JoinSet};
 
-pub(crate) use self::supervisor::Board;
-use self::{claims::Claims, reload::Reloads, supervisor::Supervisor};
+pub(crate) use self::{
+    board::{Board, Order, Receipt},
+    detail::{Condition, Explanation, Term, Totals},
+    freezes::Freeze,
+};
+use self::{claims::Claims, discovery::Discovery, reload::Reloads, supervisor::Supervisor};
 pub use self::{
     pool::Pool,
     status::{PoolStatus, Report},
 };
 use crate::{
     config::{Config, DaemonSettings},
-    http,
+    http::{self, control},
     store::Store,
 };
 
@@ -41,42 +51,69 @@ struct CannotListen(SocketAddr, io::Error);
 /// Scales the pools of the config at `path`, following changes to it, until `shutdown` resolves.
 pub async fn run(path: &Path, dry_run: bool, shutdown: impl Future<Output = ()>) -> anyhow::Result<()> {
     let mut reloads = Reloads::watch(path)?;
-    let Config { daemon: settings, pools } = Config::load(path)?;
-    let listener = TcpListener::bind(settings.listen).await.map_err(|error| CannotListen(settings.listen, error))?;
-    let state_dir = state_dir(&settings, path).filter(|_| !dry_run);
-    let store = Store::open(state_dir.as_deref())?;
+    let mut config = Config::load(path)?;
+    let listener = listen(config.daemon.listen, dry_run).await?;
+    let address = listener.local_addr()?;
+    let state_dir = state_dir(&config.daemon, path).filter(|_| !dry_run);
+    let board = Board::new(Store::open(state_dir.as_deref())?);
     let claims = if dry_run { Claims::default() } else { Claims::open(state_dir.as_deref()) };
-    let listen = listener.local_addr()?.to_string();
-    tracing::info!(pools = pools.len(), listen, dry_run, "Tidegate {} started", env!("CARGO_PKG_VERSION"));
-    let mut supervisor = Supervisor::new(store, claims, dry_run);
-    supervisor.apply(pools)?;
-    let server = tokio::spawn(http::serve(listener, supervisor.board.clone()));
+    tracing::info!(
+        pools = config.pools.len(),
+        listen = address.to_string(),
+        dry_run,
+        "Tidegate {} started",
+        env!("CARGO_PKG_VERSION")
+    );
+    let mut supervisor = Supervisor::new(board.clone(), claims, dry_run);
+    supervisor.apply(Discovery::merged(None, &config.pools))?;
 
-    let mut shutdown = pin!(shutdown);
+    let mut services = JoinSet::new();
+    services.spawn(http::serve(listener, board.clone(), config.daemon.token.clone()));
+    services
+        .spawn(control::serve(control::socket_paths(state_dir.as_deref(), address.port()).collect(), board.clone()));
+    for alert in config.daemon.alerts.iter().filter(|_| !dry_run) {
+        services.spawn(alerts::run(alert.clone(), board.clone()));
+    }
+
+    let (mut shutdown, mut discovery) = (pin!(shutdown), Discovery::of(&config));
     loop {
-        tokio::select! {
+        let reloaded = tokio::select! {
             () = &mut shutdown => break,
-            () = reloads.next() => {}
-        }
-        match reload(path.to_owned(), &settings, &mut supervisor).await {
-            Ok(pools) => tracing::info!(pools, "the config was reloaded"),
-            Err(error) => tracing::error!("the new config was rejected, and the old one runs on: {error}"),
+            () = reloads.next() => match reload(path.to_owned(), &config.daemon).await {
+                Some(reloaded) => Some(reloaded),
+                None => continue,
+            },
+            Some(()) = OptionFuture::from(discovery.as_mut().map(Discovery::follow)) => None,
+        };
+        let announce = reloaded.map(|reloaded| config.pools = reloaded.pools).is_some();
+        supervisor.apply(Discovery::merged(discovery.as_ref(), &config.pools))?;
+        if announce {
+            tracing::info!(pools = config.pools.len(), "the config was reloaded");
         }
     }
     supervisor.stop().await;
-    server.abort();
     tracing::info!("stopped");
     Ok(())
 }
 
-async fn reload(path: PathBuf, settings: &DaemonSettings, supervisor: &mut Supervisor) -> anyhow::Result<usize> {
-    let config = tokio::task::spawn_blocking(move || Config::load(&path)).await??;
-    if config.daemon != *settings {
+/// A dry run is meant to stand beside the real daemon, so it gives way.
+async fn listen(address: SocketAddr, dry_run: bool) -> Result<TcpListener, CannotListen> {
+    let listener = match TcpListener::bind(address).await {
+        Err(error) if dry_run && error.kind() == io::ErrorKind::AddrInUse => TcpListener::bind((address.ip(), 0)).await,
+        bound => bound,
+    };
+    listener.map_err(|error| CannotListen(address, error))
+}
+
+async fn reload(path: PathBuf, running: &DaemonSettings) -> Option<Config> {
+    let loaded = tokio::task::spawn_blocking(move || Config::load_again(&path)).await.ok()?;
+    let config = loaded
+        .inspect_err(|error| tracing::error!("the new config was rejected, and the old one runs on: {error}"))
+        .ok()?;
+    if config.daemon != *running {
         tracing::warn!("settings outside `pools` take effect only at a restart");
     }
-    let count = config.pools.len();
-    supervisor.apply(config.pools)?;
-    Ok(count)
+    Some(config)
 }
 
 /// By default each config file has a folder of its own, since two may well use the same pool names.
@@ -89,7 +126,15 @@ pub(crate) fn state_dir(settings: &DaemonSettings, config: &Path) -> Option<Path
 }
 
 /// Reads every source and target once. It changes nothing.
-pub async fn check(config: &Config) -> Result<Report, InvalidSource> {
-    let checks = config.pools.iter().map(|(name, pool)| Pool::new(name, pool).map(Pool::check));
-    Ok(Report { pools: futures::future::join_all(checks.collect::<Result<Vec<_>, _>>()?).await })
+pub async fn check(config: &Config) -> anyhow::Result<Report> {
+    let mut discovery = Discovery::of(config);
+    let refreshed = OptionFuture::from(discovery.as_mut().map(Discovery::refresh)).await;
+    let pools = Discovery::merged(discovery.as_ref(), &config.pools);
+    if pools.valid.is_empty() && pools.refused.is_empty() {
+        refreshed.transpose()?;
+        anyhow::bail!("no pools: the config has none, and no service of the project has `tidegate.` labels");
+    }
+    let checks = pools.valid.iter().map(|(name, pool)| Pool::new(name, pool).map(|pool| tokio::spawn(pool.check())));
+    let statuses = futures::future::try_join_all(checks.collect::<Result<Vec<_>, _>>()?).await?;
+    Ok(Report { pools: statuses }.with_refused(&pools.refused))
 }

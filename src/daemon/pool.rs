@@ -1,24 +1,34 @@
 //! The loop for one pool: read, observe, decide, act.
 
-use std::{collections::HashMap, panic::AssertUnwindSafe, time::Duration};
+use std::{
+    collections::HashMap,
+    panic::AssertUnwindSafe,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
 use futures::FutureExt;
+use jiff::Timestamp;
 use tidegate_scalers::{InvalidSource, Scaler};
 use tokio::{sync::watch, time::Instant};
 
 use super::{
-    PoolStatus,
+    Board, PoolStatus,
+    assessment::Assessment,
+    board::Slot,
     claims::{Claim, Claims},
+    detail::Detail,
+    freezes::Freeze,
     journal::{self, Journal},
     recorder::{self, Recorder},
     rhythm::Rhythm,
-    sources::{Sources, Sum},
+    sources::Sources,
     troubles::Troubles,
 };
 use crate::{
     config::PoolConfig,
-    engine::{Decision, Engine, Fleet, Plan, Policy},
-    store::Store,
+    engine::{Engine, Fleet, Plan, Policy},
+    lock,
     targets::{Observation, Target, TargetConfig, TargetError},
     units::Span,
 };
@@ -42,14 +52,8 @@ pub struct Pool {
     claims: Claims,
     claim: Option<Claim>,
     recorder: Option<Recorder>,
-    status: watch::Sender<PoolStatus>,
-}
-
-/// What one look at the queue and the workers came to.
-struct Assessment {
-    sum: Sum,
-    observed: Result<Observation, TargetError>,
-    decision: Decision,
+    board: Option<Board>,
+    pub(super) slot: Arc<Slot>,
 }
 
 impl Pool {
@@ -66,6 +70,9 @@ impl Pool {
     fn with_sources(name: &str, policy: &Policy, sources: Sources, target: &TargetConfig) -> Self {
         let rhythm = Rhythm::new(policy.poll, &sources);
         let policy = Policy { poll: Some(Span(rhythm.poll)), ..policy.clone() };
+        let status = watch::Sender::new(PoolStatus { name: name.to_owned(), ..PoolStatus::default() });
+        let slot =
+            Arc::new(Slot { status, detail: Mutex::new(Detail::new(policy.clone())), orders: Default::default() });
         Self {
             rhythm,
             name: name.to_owned(),
@@ -82,7 +89,8 @@ impl Pool {
             claims: Claims::default(),
             claim: None,
             recorder: None,
-            status: watch::Sender::new(PoolStatus { name: name.to_owned(), ..PoolStatus::default() }),
+            board: None,
+            slot,
         }
     }
 
@@ -91,25 +99,30 @@ impl Pool {
         Self { dry_run, ..self }
     }
 
-    /// Takes over what an earlier daemon left in `store`, and keeps other daemons off the pool.
-    pub(super) fn within(mut self, store: &Store, claims: &Claims) -> Self {
-        let memory = store.recall(&self.name);
+    /// Takes over what an earlier daemon left, obeys freezes, and keeps other daemons off the pool.
+    pub(super) fn within(mut self, board: &Board, claims: &Claims) -> Self {
+        let memory = board.store.recall(&self.name);
         if let Some((_, learned)) = memory.learned.filter(|(basis, _)| *basis == recorder::basis(&self.policy)) {
             self.engine.recall(learned);
         }
         self.target.recall(memory.signals);
-        Self { recorder: Some(Recorder::new(store.clone(), &self.name)), claims: claims.clone(), ..self }
+        Self {
+            recorder: Some(Recorder::new(board.store.clone(), &self.name)),
+            board: Some(board.clone()),
+            claims: claims.clone(),
+            ..self
+        }
     }
 
     /// Follows the pool's status.
     pub fn status(&self) -> watch::Receiver<PoolStatus> {
-        self.status.subscribe()
+        self.slot.status.subscribe()
     }
 
     /// Reads the source and the target once, and says what a daemon would do first. It changes nothing.
     pub async fn check(mut self) -> PoolStatus {
         let assessment = self.assess().await;
-        self.describe(&assessment)
+        assessment.status(&self.name, &self.policy, &self.troubles)
     }
 
     /// Scales until `shutdown` resolves. Containers are left running; processes are stopped and waited for.
@@ -152,6 +165,7 @@ impl Pool {
         self.rhythm = Rhythm::new(config.policy.poll, &self.sources);
         let old =
             std::mem::replace(&mut self.policy, Policy { poll: Some(Span(self.rhythm.poll)), ..config.policy.clone() });
+        lock(&self.slot.detail).policy = self.policy.clone();
         self.restart_engine(recorder::basis(&old) == recorder::basis(&self.policy));
         Ok(())
     }
@@ -166,7 +180,7 @@ impl Pool {
     async fn recover_from_panic(&mut self) {
         let error = "an internal fault interrupted this pool; its workers are held, and it starts afresh";
         tracing::error!(pool = self.name, "{error}");
-        self.status.send_modify(|status| status.error = Some(error.into()));
+        self.slot.status.send_modify(|status| status.error = Some(error.into()));
         self.restart_engine(false);
         tokio::time::sleep(AFTER_PANIC).await;
     }
@@ -175,13 +189,18 @@ impl Pool {
         let began = Instant::now();
         let mut assessment = self.assess().await;
         let error = self.act(&mut assessment).await.err();
-        let mut status = self.describe(&assessment);
-        status.error = error.map(|error| error.0).or(status.error);
+        let mut status = assessment.status(&self.name, &self.policy, &self.troubles);
+        error.into_iter().for_each(|error| status.add_error(error.0));
         let asleep = [status.desired, status.workers, status.draining] == [Some(0); 3]
             && status.waiting == Some(0)
             && status.error.is_none();
-        self.publish(status, assessment.observed.ok());
-        self.rhythm.rest(began, asleep, assessment.decision.wake_in, &mut self.sources, &self.target.changes()).await;
+        let timer = assessment.decision.wake_in;
+        self.publish(status, assessment);
+        self.rhythm.rest(began, asleep, timer, &mut self.sources, &self.target.changes(), &self.slot.orders).await;
+    }
+
+    fn freeze(&self) -> Option<Freeze> {
+        self.board.as_ref()?.freeze_of(&self.name)
     }
 
     async fn assess(&mut self) -> Assessment {
@@ -192,27 +211,40 @@ impl Pool {
         self.last_fleet.failures = 0;
         if let Ok(seen) = &observed {
             self.last_fleet = seen.fleet();
-            let wants_workers = self.status.borrow().waiting != Some(0) || self.last_fleet.active() < self.policy.min;
+            let wants_workers =
+                self.slot.status.borrow().waiting != Some(0) || self.last_fleet.active() < self.policy.min;
             self.troubles.note(seen, &self.engine, wants_workers);
         }
-        let decision = self.engine.step(read_at, sum.queue(), &self.last_fleet);
-        Assessment { sum, observed, decision }
+        let freeze = self.freeze();
+        self.engine.pin(freeze.map(|freeze| freeze.at.unwrap_or(self.last_fleet.active())));
+        let mut decision = self.engine.step(read_at, sum.queue(), &self.last_fleet);
+        let thaw = freeze.and_then(|freeze| Timestamp::now().duration_until(freeze.until?).try_into().ok());
+        decision.wake_in = decision.wake_in.into_iter().chain(thaw).min();
+        Assessment { sum, observed, decision, freeze, hints: HashMap::new() }
     }
 
-    async fn act(&mut self, Assessment { observed, decision, .. }: &mut Assessment) -> Result<(), TargetError> {
-        let Ok(seen) = observed else { return Ok(()) };
-        if self.dry_run {
+    async fn act(
+        &mut self,
+        Assessment { observed, decision, freeze, hints, .. }: &mut Assessment,
+    ) -> Result<(), TargetError> {
+        let Some(seen) = observed.as_ref().ok().filter(|_| !self.dry_run) else { return Ok(()) };
+        self.claim(seen)?;
+        if seen.holding_off || freeze.is_some_and(|freeze| freeze.at.is_none()) {
+            let unstarted: Vec<String> =
+                seen.workers.iter().filter(|worker| worker.age.is_none()).map(|worker| worker.id.clone()).collect();
+            return if unstarted.is_empty() {
+                Ok(())
+            } else {
+                self.target.apply(&Plan { stop: unstarted, ..Plan::default() }).await
+            };
+        }
+        if self.engine.wants_hints(decision, &seen.workers) {
+            *hints = self.target.hints(self.sources.consumers().await).await;
+        }
+        if self.freeze() != *freeze {
             return Ok(());
         }
-        self.claim(seen)?;
-        if seen.holding_off {
-            return self.target.apply(&Plan::default()).await;
-        }
-        let mut hints = HashMap::new();
-        if self.engine.wants_hints(decision, &seen.workers) {
-            hints = self.target.hints(self.sources.consumers().await).await;
-        }
-        let plan: Plan = self.engine.plan(decision, &seen.workers, &hints);
+        let plan = self.engine.plan(decision, &seen.workers, hints);
         for worker in seen.workers.iter().filter(|worker| plan.kill.contains(&worker.id)) {
             tracing::warn!(pool = self.name, "killing {}, which has outlasted `drain_timeout`", worker.name);
         }
@@ -231,23 +263,28 @@ impl Pool {
         })
     }
 
-    fn describe(&self, Assessment { sum, observed, decision }: &Assessment) -> PoolStatus {
-        let mut status = PoolStatus::of(&self.name, sum, observed, decision, self.policy.max);
-        status.warnings.extend(self.troubles.warning());
-        status.error = status.error.into_iter().chain(self.troubles.error()).reduce(|a, b| format!("{a}; {b}"));
-        status
-    }
-
-    fn publish(&mut self, status: PoolStatus, seen: Option<Observation>) {
-        let before = self.status.send_replace(status.clone());
-        let acting = self.dry_run || self.claim.is_some() && seen.as_ref().is_some_and(|seen| !seen.holding_off);
+    fn publish(&mut self, status: PoolStatus, assessment: Assessment) {
+        let conditions = assessment.conditions(&self.policy, &self.troubles);
+        let seen = assessment.observed.ok();
+        let in_charge = self.dry_run || self.claim.is_some();
+        let acting = in_charge && seen.as_ref().is_some_and(|seen| !seen.holding_off);
         let change = acting.then(|| self.journal.decision(&status, self.dry_run)).flatten();
-        journal::log_troubles(&before, &status);
-        if let Some(recorder) = self.recorder.as_mut().filter(|_| self.claim.is_some() || self.dry_run) {
-            seen.into_iter().for_each(|seen| recorder.signals(&seen.workers));
-            change.into_iter().for_each(|change| recorder.change(change));
+        if let Some(recorder) = self.recorder.as_mut().filter(|_| in_charge) {
+            seen.iter().for_each(|seen| recorder.signals(&seen.workers));
+            change.iter().for_each(|change| recorder.change(change.clone()));
             recorder.learned(&self.policy, self.engine.learned(), false);
-            recorder.history(&before);
+            recorder.history(&self.slot.status.borrow());
         }
+        journal::log_troubles(&self.slot.status.borrow(), &status);
+
+        let mut detail = lock(&self.slot.detail);
+        detail.advance(&status, self.rhythm.longest_rest(&self.sources));
+        detail.totals.scale_outs += u64::from(change.as_ref().is_some_and(|change| change.to > change.from));
+        detail.totals.scale_ins += u64::from(change.is_some_and(|change| change.to < change.from));
+        detail.totals.failures += u64::from(self.last_fleet.failures);
+        (detail.decision, detail.hints, detail.conditions) = (assessment.decision, assessment.hints, conditions);
+        seen.into_iter().for_each(|seen| detail.workers = seen.workers);
+        drop(detail);
+        self.slot.status.send_replace(status);
     }
 }

@@ -38,13 +38,13 @@ impl Mean {
 }
 
 pub struct Recorder {
-    pub store: Store,
+    store: Store,
     pool: String,
     signalled: Vec<String>,
     learned: (Learned, Option<Instant>),
     minute_began: Instant,
     last_turn: Instant,
-    means: [Mean; 3],
+    means: [Mean; 4],
 }
 
 impl Recorder {
@@ -80,16 +80,18 @@ impl Recorder {
     /// `status` is what has held since the last call.
     pub fn history(&mut self, status: &PoolStatus) {
         let held = std::mem::replace(&mut self.last_turn, Instant::now()).elapsed().as_secs_f64();
-        let workers = status.workers.zip(status.draining).map(|(workers, draining)| f64::from(workers + draining));
-        let values = [status.waiting.map(|waiting| waiting as f64), status.arrival_rate, workers];
+        let Sample { waiting, arrival_rate, expected_wait, workers, .. } = status.sample();
+        let values = [waiting, arrival_rate, expected_wait, workers];
         self.means.iter_mut().zip(values).for_each(|(mean, value)| mean.add(value, held));
         if self.minute_began.elapsed() >= SAMPLE_EVERY {
             self.minute_began = Instant::now();
-            let [waiting, arrival_rate, workers] = std::mem::take(&mut self.means).map(Mean::value);
+            let [waiting, arrival_rate, expected_wait, workers] = std::mem::take(&mut self.means).map(Mean::value);
             // A sleeping pool's minutes would crowd out the others'.
-            if let Some(workers) = workers.filter(|workers| *workers > 0.0 || waiting != Some(0.0)) {
-                self.store
-                    .write(&self.pool, Record::Sample(Sample { at: Timestamp::now(), waiting, arrival_rate, workers }));
+            if (workers, waiting) != (Some(0.0), Some(0.0)) {
+                self.store.write(
+                    &self.pool,
+                    Record::Sample(Sample { at: Timestamp::now(), waiting, arrival_rate, expected_wait, workers }),
+                );
             }
         }
     }

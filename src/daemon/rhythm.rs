@@ -27,6 +27,10 @@ impl Rhythm {
         Self { poll: poll.map_or_else(|| sources.default_poll(), |poll| poll.0), fixed: poll.is_some(), woken: None }
     }
 
+    pub fn longest_rest(&self, sources: &Sources) -> Duration {
+        self.poll.max(sources.sleeping_poll())
+    }
+
     /// Waits for the next poll after a turn that `began`, or for whatever calls for a turn sooner.
     pub async fn rest(
         &mut self,
@@ -35,6 +39,7 @@ impl Rhythm {
         timer: Option<Duration>,
         sources: &mut Sources,
         changes: &Notify,
+        orders: &Notify,
     ) {
         let poll = match self.woken {
             _ if asleep && !self.fixed => sources.sleeping_poll(),
@@ -56,6 +61,7 @@ impl Rhythm {
         tokio::select! {
             () = signal, if asleep => self.woken = Some(Instant::now()),
             () = events => {}
+            () = orders.notified() => {}
             () = sleep_until(next) => {}
         }
     }

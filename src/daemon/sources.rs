@@ -84,6 +84,10 @@ impl Sum {
         self.reading.as_ref().filter(|_| self.errors.is_empty())
     }
 
+    pub fn has_stuck_partition(&self) -> bool {
+        self.reading.iter().flat_map(|reading| &reading.partitions).any(|partition| partition.stuck)
+    }
+
     pub fn warnings(&self) -> impl Iterator<Item = String> {
         self.reading.iter().flat_map(|reading| reading.warnings.iter().cloned())
     }

@@ -1,12 +1,10 @@
 //! The one shape that `check --json`, `status --json` and `GET /api/pools` share.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
-use super::sources::Sum;
-use crate::{
-    engine::Decision,
-    targets::{Observation, TargetError},
-};
+use crate::store::Sample;
 
 /// Every pool.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -50,56 +48,42 @@ pub struct PoolStatus {
     pub warnings: Vec<String>,
     /// What keeps the pool from working as configured.
     pub error: Option<String>,
+    /// The pool's `max`.
+    pub max: Option<u32>,
+    /// The promise, in seconds.
+    pub latency: Option<f64>,
+    /// Seconds that the oldest message has waited, or that a new one would if that is longer.
+    pub expected_wait: Option<f64>,
     /// When this was decided.
     pub decided_at: Option<jiff::Timestamp>,
 }
 
-impl PoolStatus {
-    pub(super) fn of(
-        name: &str,
-        sum: &Sum,
-        observed: &Result<Observation, TargetError>,
-        decision: &Decision,
-        max: u32,
-    ) -> Self {
-        let (reading, seen, figures) = (sum.whole(), observed.as_ref().ok(), decision.figures);
-        let fleet = seen.map(Observation::fleet);
-        let noticed = |errors: bool| {
-            decision.warnings.iter().filter(move |warning| warning.is_error() == errors).map(ToString::to_string)
-        };
-        let mut errors = sum.errors.clone();
-        errors.extend(observed.as_ref().err().map(ToString::to_string));
-        errors
-            .extend(seen.and_then(|seen| seen.limit.clone()).filter(|limit| limit.count < max).map(|limit| limit.why));
-        errors.extend(noticed(true));
-        let mut reasons: Vec<String> = decision.reasons.iter().map(ToString::to_string).collect();
-        match seen {
-            None => reasons.push("nothing can be done until the target is reached".into()),
-            Some(seen) if seen.holding_off => reasons.push("waiting while the workers are changed from outside".into()),
-            Some(_) => {}
+impl Report {
+    /// Adds what is wrong with pools whose labels were refused.
+    pub(super) fn with_refused(mut self, refused: &BTreeMap<String, String>) -> Self {
+        for (name, error) in refused {
+            let index = self.pools.binary_search_by(|pool| pool.name.cmp(name)).unwrap_or_else(|index| {
+                self.pools.insert(index, PoolStatus { name: name.clone(), ..PoolStatus::default() });
+                index
+            });
+            self.pools[index].add_error(error.clone());
         }
-        Self {
-            name: name.to_owned(),
-            waiting: reading.map(|reading| reading.waiting),
-            in_flight: reading.and_then(|reading| reading.in_flight),
-            delayed: reading.and_then(|reading| reading.delayed),
-            arrival_rate: figures.arrival_rate,
-            throughput: figures.throughput,
-            max_useful: figures.max_useful,
-            by_backlog: figures.by_backlog,
-            by_arrivals: figures.by_arrivals,
-            desired: (reading.is_some() || seen.is_some()).then_some(decision.desired),
-            workers: fleet.map(|fleet| fleet.active()),
-            draining: fleet.map(|fleet| fleet.draining),
-            frozen: false,
-            decided_at: Some(jiff::Timestamp::now()),
-            reasons,
-            warnings: sum
-                .warnings()
-                .chain(seen.into_iter().flat_map(|seen| seen.warnings.clone()))
-                .chain(noticed(false))
-                .collect(),
-            error: (!errors.is_empty()).then(|| errors.join("; ")),
+        self
+    }
+}
+
+impl PoolStatus {
+    pub(super) fn add_error(&mut self, error: String) {
+        self.error = self.error.take().into_iter().chain([error]).reduce(|a, b| format!("{a}; {b}"));
+    }
+
+    pub(super) fn sample(&self) -> Sample {
+        Sample {
+            at: self.decided_at.unwrap_or_default(),
+            waiting: self.waiting.map(|waiting| waiting as f64),
+            arrival_rate: self.arrival_rate,
+            expected_wait: self.expected_wait,
+            workers: self.workers.zip(self.draining).map(|(workers, draining)| f64::from(workers + draining)),
         }
     }
 }

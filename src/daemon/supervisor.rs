@@ -1,30 +1,15 @@
 //! The pools' tasks, kept in step with the config.
 
-use std::{
-    collections::BTreeMap,
-    sync::{Arc, PoisonError, RwLock},
-};
+use std::collections::BTreeMap;
 
 use tidegate_scalers::InvalidSource;
 use tokio::{sync::watch, task::JoinSet};
 
-use super::{Pool, PoolStatus, Report, claims::Claims};
-use crate::{config::PoolConfig, store::Store};
-
-/// The latest status of every pool.
-#[derive(Clone, Default)]
-pub struct Board(Arc<RwLock<BTreeMap<String, watch::Receiver<PoolStatus>>>>);
-
-impl Board {
-    pub fn report(&self) -> Report {
-        let pools = self.0.read().unwrap_or_else(PoisonError::into_inner);
-        Report { pools: pools.values().map(|status| status.borrow().clone()).collect() }
-    }
-}
+use super::{Board, Pool, claims::Claims, discovery::Pools};
+use crate::config::PoolConfig;
 
 pub struct Supervisor {
-    pub board: Board,
-    store: Store,
+    board: Board,
     claims: Claims,
     dry_run: bool,
     /// Dropping a pool's sender ends its task.
@@ -33,14 +18,15 @@ pub struct Supervisor {
 }
 
 impl Supervisor {
-    pub fn new(store: Store, claims: Claims, dry_run: bool) -> Self {
-        Self { board: Board::default(), store, claims, dry_run, configs: BTreeMap::new(), tasks: JoinSet::new() }
+    pub fn new(board: Board, claims: Claims, dry_run: bool) -> Self {
+        Self { board, claims, dry_run, configs: BTreeMap::new(), tasks: JoinSet::new() }
     }
 
     /// Starts, changes and ends pools. Those whose config is the same are not disturbed.
-    pub fn apply(&mut self, pools: BTreeMap<String, PoolConfig>) -> Result<(), InvalidSource> {
+    pub fn apply(&mut self, Pools { valid: pools, refused }: Pools) -> Result<(), InvalidSource> {
         while self.tasks.try_join_next().is_some() {}
-        let mut board = self.board.0.write().unwrap_or_else(PoisonError::into_inner);
+        self.board.set_refused(refused);
+        let mut board = self.board.slots();
         self.configs.retain(|name, _| pools.contains_key(name));
         board.retain(|name, _| pools.contains_key(name));
         for (name, config) in pools {
@@ -48,8 +34,8 @@ impl Supervisor {
                 running.send_if_modified(|old| std::mem::replace(old, config) != *old);
                 continue;
             }
-            let pool = Pool::new(&name, &config)?.dry_run(self.dry_run).within(&self.store, &self.claims);
-            board.insert(name.clone(), pool.status());
+            let pool = Pool::new(&name, &config)?.dry_run(self.dry_run).within(&self.board, &self.claims);
+            board.insert(name.clone(), pool.slot.clone());
             let (sender, configs) = watch::channel(config);
             self.configs.insert(name, sender);
             self.tasks.spawn(tend(pool, configs));
@@ -60,7 +46,7 @@ impl Supervisor {
     pub async fn stop(self) {
         drop(self.configs);
         self.tasks.join_all().await;
-        self.store.flush().await;
+        self.board.store.flush().await;
     }
 }
 

@@ -9,6 +9,7 @@ const CUT_SHORT_SHOWN_FOR: Duration = Duration::from_secs(600);
 
 #[derive(Default)]
 pub struct Troubles {
+    backing_off: bool,
     failure: Option<(Instant, String)>,
     cut_short: Option<(Instant, String)>,
 }
@@ -25,7 +26,13 @@ impl Troubles {
             self.cut_short = Some((Instant::now(), warning));
         }
         self.failure.take_if(|(at, _)| at.elapsed() > FAILURE_SHOWN_FOR && !(wants_workers && engine.is_backing_off()));
+        self.backing_off = engine.is_backing_off();
         self.cut_short.take_if(|(at, _)| at.elapsed() > CUT_SHORT_SHOWN_FOR);
+    }
+
+    /// Whether workers keep failing. One death, made good at once, is not that.
+    pub fn is_failing(&self) -> bool {
+        self.failure.is_some() && self.backing_off
     }
 
     pub fn error(&self) -> Option<String> {

@@ -15,11 +15,17 @@ const SHORT_JOB: Seconds = 3.0;
 const CUSHION: f64 = 0.2;
 
 impl Engine {
-    pub(super) fn figures(&self) -> Figures {
+    pub(super) fn figures(&self, reading: &Reading) -> Figures {
         let (throughput, arrival_rate) =
             (self.model.throughput.known(), self.model.arrivals.estimate().map(|rate| rate.sure));
         let per_second = self.model.waiting / self.policy.latency.seconds();
+        let oldest_age = self.oldest_age(reading);
+        let ahead =
+            throughput.filter(|_| self.model.readiness.ready() > 0).map(|_| self.model.waiting / self.model.capacity());
         Figures {
+            startup: self.model.readiness.startup(),
+            oldest_age: Some(oldest_age),
+            expected_wait: Some(oldest_age.max(ahead.unwrap_or(0.0))),
             arrival_rate,
             throughput,
             max_useful: self.model.parallelism.useful(),
@@ -160,16 +166,20 @@ impl Engine {
         fresh.map_or(ready, |jobs| (jobs as f64 / f64::from(self.policy.concurrency)).min(ready))
     }
 
+    fn oldest_age(&self, reading: &Reading) -> Seconds {
+        let reported = reading.oldest_age.filter(|_| reading.waiting > 0);
+        reported.map_or(self.model.backlog.oldest_age(self.now), |age| age.as_secs_f64())
+    }
+
     /// Whether the oldest message would be late if a worker were not started now.
     fn oldest_is_due(&self, reading: &Reading) -> bool {
         let model = &self.model;
-        let age = reading.oldest_age.map_or(model.backlog.oldest_age(self.now), |age| age.as_secs_f64());
         let work = model
             .throughput
             .known()
             .map_or(0.0, |rate| reading.waiting as f64 / rate / f64::from(self.policy.max.max(1)));
         let lead = model.readiness.startup() + 2.0 * model.poll + work;
-        reading.waiting > 0 && age + lead >= 0.9 * self.policy.latency.seconds()
+        reading.waiting > 0 && self.oldest_age(reading) + lead >= 0.9 * self.policy.latency.seconds()
     }
 }
 

@@ -64,6 +64,10 @@ pub struct Decision {
     pub desired: u32,
     /// The largest ask, then each rule that changed it, in order.
     pub reasons: Vec<Reason>,
+    /// Every ask for workers.
+    pub asks: Vec<(u32, Reason)>,
+    /// Every ceiling, whether it bound or not.
+    pub ceilings: Vec<(u32, Reason)>,
     /// What the operator should know.
     pub warnings: Vec<Warning>,
     /// The numbers behind it.
@@ -85,11 +89,20 @@ pub struct Figures {
     pub by_backlog: Option<u32>,
     /// Arrival rate ÷ throughput.
     pub by_arrivals: Option<u32>,
+    /// Seconds from a start request to a ready worker.
+    pub startup: f64,
+    /// Seconds that the oldest message has waited.
+    pub oldest_age: Option<f64>,
+    /// That, or the wait ahead of a message that arrives now if it is longer.
+    pub expected_wait: Option<f64>,
 }
 
 impl Decision {
     /// Enters an ask; the largest wins, and among equals the first.
     fn ask(&mut self, count: u32, reason: Reason) {
+        if count > 0 {
+            self.asks.push((count, reason.clone()));
+        }
         if count > self.desired {
             self.desired = count;
             self.reasons.clear();
@@ -111,6 +124,11 @@ impl Decision {
         }
     }
 
+    fn cap(&mut self, ceiling: u32, reason: Reason) {
+        self.ceilings.push((ceiling, reason.clone()));
+        self.lower_to(ceiling, reason);
+    }
+
     fn wake_within(&mut self, delay: Seconds) {
         let delay = Duration::try_from_secs_f64(delay).unwrap_or_default();
         self.wake_in = Some(self.wake_in.map_or(delay, |sooner| sooner.min(delay)));
@@ -130,6 +148,7 @@ pub struct Engine {
     /// The last count that was decided on a reading.
     informed: Option<u32>,
     rebalancing_since: Option<Seconds>,
+    pinned: Option<u32>,
     readable: bool,
     ceiling: u32,
 }
@@ -160,6 +179,7 @@ impl Engine {
             backoff,
             retirement,
             informed: None,
+            pinned: None,
             rebalancing_since: None,
             readable: false,
         }
@@ -171,6 +191,11 @@ impl Engine {
         learned.throughput.filter(plausible).into_iter().for_each(|rate| self.model.throughput.set(rate));
         learned.startup.filter(plausible).into_iter().for_each(|time| self.model.readiness.recall_startup(time));
         self.model.watched = learned.watched;
+    }
+
+    /// Fixes the count, up to `max`, whatever the queue calls for.
+    pub fn pin(&mut self, count: Option<u32>) {
+        self.pinned = count;
     }
 
     /// What has been measured so far.
@@ -228,7 +253,16 @@ impl Engine {
         }
         self.pace.limit(self.now, &self.policy, fleet.active(), &mut decision);
         decision.raise_to(self.policy.min, Reason::Min { count: self.policy.min });
+        decision
+            .asks
+            .extend((self.policy.min > 0).then_some((self.policy.min, Reason::Min { count: self.policy.min })));
+        if let Some(count) = self.pinned {
+            (decision.desired, decision.reasons, decision.wake_in) = (count, vec![Reason::Frozen { count }], None);
+        } else {
+            self.apply_queue_ceilings(&mut decision);
+        }
         self.apply_ceilings(fleet, &mut decision);
+        decision.figures.startup = self.model.readiness.startup();
         if self.readable {
             self.informed = Some(decision.desired);
         }
@@ -257,7 +291,7 @@ impl Engine {
     fn follow(&mut self, reading: &Reading, fleet: &Fleet, decision: &mut Decision) {
         let (active, window, cooldown) = (fleet.active(), self.scale_in_window(), self.cooldown());
         let quiet = self.model.flow.quiet_for(self.now);
-        decision.figures = self.figures();
+        decision.figures = self.figures(reading);
         self.ask_for_messages(reading, fleet, decision);
         self.pace.smooth(self.now, &self.policy, window, active, decision);
         if quiet > 0.0 && quiet >= cooldown.max(self.policy.scale_in.window.map_or(0.0, Span::seconds)) {
@@ -303,18 +337,22 @@ impl Engine {
         self.policy.scale_in.window.map_or(derived.min(self.cooldown()).max(job_time.min(3600.0)), Span::seconds)
     }
 
-    fn apply_ceilings(&self, fleet: &Fleet, decision: &mut Decision) {
-        let Policy { min, max, .. } = self.policy;
+    fn apply_queue_ceilings(&self, decision: &mut Decision) {
+        let min = self.policy.min;
         if let Some(count) = decision.figures.max_useful {
-            decision.lower_to(count.max(min), Reason::Partitions { count });
+            decision.cap(count.max(min), Reason::Partitions { count });
         }
         if let Some((count, proven)) = self.model.plateau.ceiling() {
-            decision.lower_to(count.max(min), Reason::Plateau { count, proven });
+            decision.cap(count.max(min), Reason::Plateau { count, proven });
         }
+    }
+
+    fn apply_ceilings(&self, fleet: &Fleet, decision: &mut Decision) {
+        let max = self.policy.max;
         if let Some(count) = fleet.limit {
-            decision.lower_to(count, Reason::TargetLimit { count });
+            decision.cap(count, Reason::TargetLimit { count });
         }
-        decision.lower_to(max, Reason::Max { count: max });
+        decision.cap(max, Reason::Max { count: max });
         let room = self.ceiling.saturating_sub(fleet.draining);
         decision.lower_to(room.max(fleet.active()), Reason::Draining { count: fleet.draining });
         self.backoff.restrain(self.now, fleet, decision);

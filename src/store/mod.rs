@@ -4,10 +4,10 @@ mod file;
 mod schema;
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeMap, HashMap},
     path::Path,
     sync::{
-        Arc, Mutex, PoisonError,
+        Arc, Mutex,
         mpsc::{self, Receiver, SyncSender},
     },
     thread,
@@ -16,12 +16,16 @@ use std::{
 
 use jiff::Timestamp;
 use rusqlite::Connection;
+use tokio::sync::oneshot;
 
 pub use self::{
     file::NewerState,
-    schema::{Change, Memory, Record, Sample},
+    schema::{Change, Memory, Past, Record, Sample},
 };
+use crate::{daemon::Freeze, lock};
 
+/// A slower disk is not waited for.
+const PATIENCE: Duration = Duration::from_secs(3);
 /// Past this many unwritten records, new ones are dropped.
 const MOST_PENDING: usize = 20_000;
 /// Records that come within this time share one transaction.
@@ -30,7 +34,9 @@ const TRIM_EVERY: Duration = Duration::from_secs(600);
 
 enum Request {
     Write(String, Record),
-    Flush(tokio::sync::oneshot::Sender<()>),
+    /// Answered with whether what came before it is on disk.
+    Flush(oneshot::Sender<bool>),
+    Read(String, oneshot::Sender<Past>),
 }
 
 #[derive(Clone)]
@@ -50,7 +56,21 @@ impl Store {
     }
 
     pub fn recall(&self, pool: &str) -> Memory {
-        self.memories.lock().unwrap_or_else(PoisonError::into_inner).remove(pool).unwrap_or_default()
+        lock(&self.memories).remove(pool).unwrap_or_default()
+    }
+
+    pub fn recall_freezes(&self) -> BTreeMap<String, Freeze> {
+        lock(&self.memories).iter().filter_map(|(pool, memory)| Some((pool.clone(), memory.freeze?))).collect()
+    }
+
+    /// They are queued at once, and so in order. The result is whether they reached the disk.
+    pub fn save_freezes(&self, freezes: BTreeMap<String, Freeze>) -> impl Future<Output = bool> + use<> {
+        self.write("", Record::Freezes(freezes));
+        self.ask(Request::Flush)
+    }
+
+    pub async fn past(&self, pool: &str) -> Past {
+        self.ask(|answer| Request::Read(pool.to_owned(), answer)).await
     }
 
     pub fn write(&self, pool: &str, record: Record) {
@@ -60,31 +80,48 @@ impl Store {
 
     /// Waits, for a short time, until what was written is on disk.
     pub async fn flush(&self) {
-        let (done, flushed) = tokio::sync::oneshot::channel();
-        let _ = self.requests.try_send(Request::Flush(done));
-        let _ = tokio::time::timeout(Duration::from_secs(3), flushed).await;
+        self.ask(Request::Flush).await;
+    }
+
+    fn ask<T: Default, F: FnOnce(oneshot::Sender<T>) -> Request>(
+        &self,
+        request: F,
+    ) -> impl Future<Output = T> + use<T, F> {
+        let (sender, answer) = oneshot::channel();
+        let _ = self.requests.try_send(request(sender));
+        async { tokio::time::timeout(PATIENCE, answer).await.ok().and_then(Result::ok).unwrap_or_default() }
     }
 }
 
 fn serve(mut connection: Connection, inbox: &Receiver<Request>) {
     let (mut failing, mut trimmed) = (false, None::<Instant>);
+    let on_disk = connection.path().is_some_and(|path| !path.is_empty());
     while let Ok(first) = inbox.recv() {
-        if matches!(first, Request::Write(..)) {
-            thread::sleep(GATHER);
+        let (mut batch, gathered) = (vec![first], Instant::now() + GATHER);
+        while let (Some(Request::Write(..)), Some(left)) =
+            (batch.last(), gathered.checked_duration_since(Instant::now()))
+        {
+            batch.extend(inbox.recv_timeout(left));
         }
-        let batch: Vec<Request> = [first].into_iter().chain(inbox.try_iter().take(MOST_PENDING)).collect();
-        let trim = failing || trimmed.is_none_or(|at| at.elapsed() >= TRIM_EVERY);
-        let result = write(&mut connection, &batch, trim);
-        trimmed = if trim { Some(Instant::now()) } else { trimmed };
-        match (std::mem::replace(&mut failing, result.is_err()), result) {
-            (false, Err(error)) => tracing::warn!("the state cannot be saved ({error}); scaling goes on without that"),
-            (true, Ok(())) => tracing::info!("the state is being saved again"),
-            _ => {}
-        }
-        for request in batch {
-            if let Request::Flush(done) = request {
-                let _ = done.send(());
+        let wrote = matches!(batch[0], Request::Write(..));
+        if wrote {
+            let trim = failing || trimmed.is_none_or(|at| at.elapsed() >= TRIM_EVERY);
+            let result = write(&mut connection, &batch, trim);
+            trimmed = if trim { Some(Instant::now()) } else { trimmed };
+            match (std::mem::replace(&mut failing, result.is_err()), result) {
+                (false, Err(error)) => {
+                    tracing::warn!("the state cannot be saved ({error}); scaling goes on without that")
+                }
+                (true, Ok(())) => tracing::info!("the state is being saved again"),
+                _ => {}
             }
+        }
+        match batch.pop() {
+            Some(Request::Flush(answer)) => drop(answer.send(on_disk && !failing)),
+            Some(Request::Read(pool, answer)) => {
+                drop(answer.send(schema::past(&connection, &pool).unwrap_or_default()))
+            }
+            _ => {}
         }
     }
 }

@@ -1,11 +1,13 @@
 //! The tables, and what goes into them. Times are Unix milliseconds.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use jiff::Timestamp;
 use rusqlite::{Connection, Result, params};
 
-use crate::engine::Learned;
+use serde::{Deserialize, Serialize};
+
+use crate::{daemon::Freeze, engine::Learned};
 
 /// Each entry takes the file from the version that is its index to the next. Released entries never change.
 pub const MIGRATIONS: [&str; 1] = ["
@@ -13,8 +15,9 @@ pub const MIGRATIONS: [&str; 1] = ["
     CREATE TABLE signals (pool TEXT NOT NULL, worker TEXT NOT NULL, at INTEGER NOT NULL, PRIMARY KEY (pool, worker));
     CREATE TABLE decisions (pool TEXT NOT NULL, at INTEGER NOT NULL, workers INTEGER NOT NULL, desired INTEGER NOT NULL, reasons TEXT NOT NULL);
     CREATE INDEX decisions_by_pool ON decisions (pool, at);
-    CREATE TABLE history (pool TEXT NOT NULL, at INTEGER NOT NULL, waiting REAL, arrival_rate REAL, workers REAL NOT NULL);
+    CREATE TABLE history (pool TEXT NOT NULL, at INTEGER NOT NULL, waiting REAL, arrival_rate REAL, expected_wait REAL, workers REAL);
     CREATE INDEX history_by_pool ON history (pool, at);
+    CREATE TABLE freezes (pool TEXT PRIMARY KEY, workers INTEGER, until INTEGER);
 "];
 
 const KEPT_FOR_MS: i64 = 14 * 24 * 3600 * 1000;
@@ -32,10 +35,12 @@ pub enum Record {
     Signals(Vec<(String, Timestamp)>),
     Change(Change),
     Sample(Sample),
+    /// Those of all pools.
+    Freezes(BTreeMap<String, Freeze>),
 }
 
 /// A decision to change the count.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Change {
     pub at: Timestamp,
     pub from: u32,
@@ -43,13 +48,14 @@ pub struct Change {
     pub reasons: String,
 }
 
-/// The means of a minute.
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// A pool at a moment, or the means of a minute.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Sample {
     pub at: Timestamp,
     pub waiting: Option<f64>,
     pub arrival_rate: Option<f64>,
-    pub workers: f64,
+    pub expected_wait: Option<f64>,
+    pub workers: Option<f64>,
 }
 
 /// What a pool takes over from an earlier daemon.
@@ -57,7 +63,11 @@ pub struct Sample {
 pub struct Memory {
     pub learned: Option<(String, Learned)>,
     pub signals: Vec<(String, Timestamp)>,
+    pub freeze: Option<Freeze>,
 }
+
+/// A pool's latest decisions, newest first, and its last day, oldest first.
+pub type Past = (Vec<Change>, Vec<Sample>);
 
 pub fn load(connection: &Connection) -> Result<HashMap<String, Memory>> {
     let mut memories: HashMap<String, Memory> = HashMap::new();
@@ -72,7 +82,34 @@ pub fn load(connection: &Connection) -> Result<HashMap<String, Memory>> {
     while let Some(row) = rows.next()? {
         memories.entry(row.get(0)?).or_default().signals.push((row.get(1)?, moment(row.get(2)?)));
     }
+    let mut freezes = connection.prepare("SELECT pool, workers, until FROM freezes")?;
+    let mut rows = freezes.query([])?;
+    while let Some(row) = rows.next()? {
+        memories.entry(row.get(0)?).or_default().freeze =
+            Some(Freeze { at: row.get(1)?, until: row.get::<_, Option<i64>>(2)?.map(moment) });
+    }
     Ok(memories)
+}
+
+pub fn past(connection: &Connection, pool: &str) -> Result<Past> {
+    let mut decisions = connection
+        .prepare("SELECT at, workers, desired, reasons FROM decisions WHERE pool = ? ORDER BY at DESC LIMIT 50")?;
+    let decisions = decisions.query_map([pool], |row| {
+        Ok(Change { at: moment(row.get(0)?), from: row.get(1)?, to: row.get(2)?, reasons: row.get(3)? })
+    })?;
+    let mut history = connection.prepare(
+        "SELECT at, waiting, arrival_rate, expected_wait, workers FROM history WHERE pool = ? AND at > ? ORDER BY at",
+    )?;
+    let history = history.query_map(params![pool, Timestamp::now().as_millisecond() - 24 * 3600 * 1000], |row| {
+        Ok(Sample {
+            at: moment(row.get(0)?),
+            waiting: row.get(1)?,
+            arrival_rate: row.get(2)?,
+            expected_wait: row.get(3)?,
+            workers: row.get(4)?,
+        })
+    })?;
+    Ok((decisions.collect::<Result<_>>()?, history.collect::<Result<_>>()?))
 }
 
 fn moment(milliseconds: i64) -> Timestamp {
@@ -95,12 +132,18 @@ pub fn write(connection: &Connection, pool: &str, record: &Record) -> Result<()>
                 run("REPLACE INTO signals VALUES (?, ?, ?)", params![pool, worker, at.as_millisecond()])
             })
         }
+        Record::Freezes(freezes) => {
+            run("DELETE FROM freezes", &[])?;
+            freezes.iter().try_for_each(|(pool, Freeze { at, until })| {
+                run("INSERT INTO freezes VALUES (?, ?, ?)", params![pool, at, until.map(Timestamp::as_millisecond)])
+            })
+        }
         Record::Change(Change { at, from, to, reasons }) => {
             run("INSERT INTO decisions VALUES (?, ?, ?, ?, ?)", params![pool, at.as_millisecond(), from, to, reasons])
         }
-        Record::Sample(Sample { at, waiting, arrival_rate, workers }) => run(
-            "INSERT INTO history VALUES (?, ?, ?, ?, ?)",
-            params![pool, at.as_millisecond(), waiting, arrival_rate, workers],
+        Record::Sample(Sample { at, waiting, arrival_rate, expected_wait, workers }) => run(
+            "INSERT INTO history VALUES (?, ?, ?, ?, ?, ?)",
+            params![pool, at.as_millisecond(), waiting, arrival_rate, expected_wait, workers],
         ),
     }
 }

@@ -21,6 +21,11 @@ use crate::{
     engine::{Fleet, Hint, Plan, Worker},
 };
 
+/// Whether this process runs in a container, and so perhaps in a Compose project.
+pub(crate) fn in_container() -> bool {
+    containers::rival::OWN_CONTAINER.is_some()
+}
+
 /// One pool's workers.
 #[async_trait]
 pub trait Target: Send {

@@ -1,6 +1,7 @@
 //! Replicas of a Compose service, cloned from a container that Compose made.
 
 mod copied;
+mod labels;
 mod project;
 mod replica;
 
@@ -15,6 +16,7 @@ use futures::FutureExt;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+pub(crate) use self::labels::LabelWatch;
 use self::replica::Template;
 use super::{
     Limit, Target, TargetError,
@@ -44,7 +46,7 @@ const PRUNE_TAKES: Duration = Duration::from_secs(3);
 pub struct ComposeConfig {
     /// The service's name in the Compose file.
     pub service: String,
-    /// The project's name. By default, the project that Tidegate's own container belongs to.
+    /// The project's name. Default: the top-level `project`, or the one that Tidegate runs in.
     pub project: Option<String>,
     /// How many stopped containers to keep. Those that Compose made are always kept.
     #[serde(default = "default_warm")]
@@ -112,7 +114,11 @@ impl Blueprint for Service {
     async fn labels(&mut self, docker: &Docker) -> Result<Vec<Label>, TargetError> {
         let project = match &self.project {
             Some(project) => project,
-            None => self.project.insert(project::own(docker).await?),
+            None => self.project.insert(project::own(docker).await?.ok_or_else(|| {
+                TargetError(
+                    "Tidegate is not running in a Compose project; name the workers' project with `project`".into(),
+                )
+            })?),
         };
         Ok(vec![(PROJECT, project.clone()), (SERVICE, self.name.clone())])
     }

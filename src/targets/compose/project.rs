@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use bollard::{Docker, query_parameters::ListContainersOptions};
+use bollard::{Docker, models::ContainerSummary, query_parameters::ListContainersOptions};
 
 use super::{PROJECT, SERVICE};
 use crate::targets::{
@@ -14,26 +14,23 @@ pub fn is_own_container(container: &Container) -> bool {
     OWN_CONTAINER.as_ref() == Some(&container.id)
 }
 
-pub async fn own(docker: &Docker) -> Result<String, TargetError> {
-    let container = match &*OWN_CONTAINER {
-        Some(id) => if_present(docker.inspect_container(id, None).await)?.map(Container::from),
-        None => None,
-    };
-    container.and_then(|container| container.label(PROJECT).map(str::to_owned)).ok_or_else(|| {
-        TargetError(
-            "Tidegate is not running in a Compose project; name the workers' project with `project` in the target"
-                .into(),
-        )
-    })
+/// The project that this process runs in, if it does.
+pub async fn own(docker: &Docker) -> Result<Option<String>, TargetError> {
+    let Some(id) = &*OWN_CONTAINER else { return Ok(None) };
+    let container = if_present(docker.inspect_container(id, None).await)?.map(Container::from);
+    Ok(container.and_then(|container| container.label(PROJECT).map(str::to_owned)))
+}
+
+pub async fn containers(docker: &Docker, project: &str) -> Result<Vec<ContainerSummary>, TargetError> {
+    let filters = Some(HashMap::from([("label".to_owned(), vec![format!("{PROJECT}={project}")])]));
+    Ok(docker.list_containers(Some(ListContainersOptions { all: true, filters, ..Default::default() })).await?)
 }
 
 /// Says that a service has no container, and what does exist, since a typing mistake looks just the same.
 pub async fn missing_service(docker: &Docker, project: &str, service: &str) -> TargetError {
-    let filters = Some(HashMap::from([("label".to_owned(), vec![format!("{PROJECT}={project}")])]));
-    let listed = docker.list_containers(Some(ListContainersOptions { all: true, filters, ..Default::default() })).await;
-    let services: BTreeSet<String> = match listed {
+    let services: BTreeSet<String> = match containers(docker, project).await {
         Ok(listed) => listed.into_iter().filter_map(|container| container.labels?.remove(SERVICE)).collect(),
-        Err(error) => return error.into(),
+        Err(error) => return error,
     };
     let found = match Vec::from_iter(services).join(", ") {
         services if services.is_empty() => "the project has none at all; `docker compose ls` shows the names".into(),

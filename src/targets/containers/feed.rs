@@ -5,7 +5,7 @@
 
 use std::{
     collections::{BTreeSet, HashMap, VecDeque},
-    sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError, Weak},
+    sync::{Arc, LazyLock, Mutex, Weak},
     time::{Duration, Instant},
 };
 
@@ -19,7 +19,7 @@ use futures::{Stream, StreamExt, TryStreamExt};
 use jiff::Timestamp;
 use tokio::sync::Notify;
 
-use crate::targets::TargetError;
+use crate::{lock, targets::TargetError};
 
 const ACTIONS: [&str; 10] =
     ["create", "start", "kill", "die", "destroy", "rename", "pause", "unpause", "health_status", "prune"];
@@ -85,10 +85,6 @@ struct Destroyed {
 }
 
 static STATE: LazyLock<Mutex<State>> = LazyLock::new(Mutex::default);
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 pub fn subscribe(labels: Vec<Label>, wake: Arc<Notify>) -> Arc<Mailbox> {
     let mailbox = Arc::new(Mailbox { unread: Mutex::new(None), wake });

@@ -1,0 +1,82 @@
+//! What one look at the queue and the workers came to.
+
+use std::collections::HashMap;
+
+use super::{Condition, PoolStatus, freezes::Freeze, sources::Sum, troubles::Troubles};
+use crate::{
+    engine::{Decision, Hint, Policy, Reason},
+    targets::{Observation, TargetError},
+};
+
+pub struct Assessment {
+    pub sum: Sum,
+    pub observed: Result<Observation, TargetError>,
+    pub decision: Decision,
+    pub freeze: Option<Freeze>,
+    pub hints: HashMap<String, Hint>,
+}
+
+impl Assessment {
+    pub fn conditions(&self, policy: &Policy, troubles: &Troubles) -> Vec<Condition> {
+        let Self { sum, observed, decision, .. } = self;
+        let waiting = sum.whole().is_some_and(|reading| reading.waiting > 0);
+        let holds = |condition: &Condition| match condition {
+            Condition::AtMax => waiting && decision.reasons.iter().any(|reason| matches!(reason, Reason::Max { .. })),
+            Condition::Late => decision.figures.oldest_age > Some(policy.latency.seconds()),
+            Condition::SourceUnreadable => !sum.errors.is_empty(),
+            Condition::TargetUnreachable => observed.is_err(),
+            Condition::StartsFailing => troubles.is_failing(),
+            Condition::StuckPartition => sum.has_stuck_partition(),
+            Condition::WorkerWillNotStop => !decision.warnings.is_empty(),
+        };
+        Condition::ALL.iter().map(|known| known.0).filter(holds).collect()
+    }
+
+    pub fn status(&self, name: &str, policy: &Policy, troubles: &Troubles) -> PoolStatus {
+        let Self { sum, observed, decision, freeze, .. } = self;
+        let (reading, seen, figures) = (sum.whole(), observed.as_ref().ok(), decision.figures);
+        let fleet = seen.map(Observation::fleet);
+        let noticed = |errors: bool| {
+            decision.warnings.iter().filter(move |warning| warning.is_error() == errors).map(ToString::to_string)
+        };
+        let mut errors = sum.errors.clone();
+        errors.extend(observed.as_ref().err().map(ToString::to_string));
+        errors.extend(
+            seen.and_then(|seen| seen.limit.clone()).filter(|limit| limit.count < policy.max).map(|limit| limit.why),
+        );
+        errors.extend(noticed(true).chain(troubles.error()));
+        let mut reasons: Vec<String> = decision.reasons.iter().map(ToString::to_string).collect();
+        match seen {
+            None => reasons.push("nothing can be done until the target is reached".into()),
+            Some(seen) if seen.holding_off => reasons.push("waiting while the workers are changed from outside".into()),
+            Some(_) => {}
+        }
+        PoolStatus {
+            name: name.to_owned(),
+            waiting: reading.map(|reading| reading.waiting),
+            in_flight: reading.and_then(|reading| reading.in_flight),
+            delayed: reading.and_then(|reading| reading.delayed),
+            arrival_rate: figures.arrival_rate,
+            throughput: figures.throughput,
+            max_useful: figures.max_useful,
+            by_backlog: figures.by_backlog,
+            by_arrivals: figures.by_arrivals,
+            desired: (reading.is_some() || seen.is_some()).then_some(decision.desired),
+            workers: fleet.map(|fleet| fleet.active()),
+            draining: fleet.map(|fleet| fleet.draining),
+            frozen: freeze.is_some(),
+            max: Some(policy.max),
+            latency: Some(policy.latency.seconds()),
+            expected_wait: reading.and(figures.expected_wait),
+            decided_at: Some(jiff::Timestamp::now()),
+            reasons,
+            warnings: sum
+                .warnings()
+                .chain(seen.into_iter().flat_map(|seen| seen.warnings.clone()))
+                .chain(noticed(false))
+                .chain(troubles.warning())
+                .collect(),
+            error: (!errors.is_empty()).then(|| errors.join("; ")),
+        }
+    }
+}

@@ -1,0 +1,43 @@
+//! The kill switch.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+/// No pool can have this name.
+const EVERY_POOL: &str = "*";
+
+/// An order to leave a pool's workers alone, or to keep a fixed number.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Freeze {
+    /// The count to keep. Without it no worker is started or stopped at all.
+    pub at: Option<u32>,
+    /// When it ends by itself.
+    pub until: Option<Timestamp>,
+}
+
+/// By pool. A freeze of every pool also covers those that are added later.
+#[derive(Clone, Debug, Default)]
+pub struct Freezes(pub BTreeMap<String, Freeze>);
+
+impl Freezes {
+    pub fn of(&self, pool: &str) -> Option<Freeze> {
+        let in_force = |name: &str| {
+            self.0.get(name).copied().filter(|freeze| freeze.until.is_none_or(|until| Timestamp::now() < until))
+        };
+        in_force(pool).or_else(|| in_force(EVERY_POOL))
+    }
+
+    /// `None` for `pool` is every pool, and for `freeze` is to resume.
+    pub fn set<'a>(&mut self, pool: Option<&str>, freeze: Option<Freeze>, all: impl Iterator<Item = &'a String>) {
+        match (pool, freeze) {
+            (None, _) => self.0 = freeze.into_iter().map(|freeze| (EVERY_POOL.to_owned(), freeze)).collect(),
+            (Some(pool), Some(freeze)) => drop(self.0.insert(pool.to_owned(), freeze)),
+            (Some(pool), None) => {
+                let others = all.filter(|name| *name != pool);
+                self.0 = others.filter_map(|name| Some((name.clone(), self.of(name)?))).collect();
+            }
+        }
+    }
+}
