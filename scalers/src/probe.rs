@@ -73,7 +73,24 @@ impl Fault {
         const DROPPED: [&str; 7] = ["reset", "broken pipe", "aborted", "closed", "was not ready", "end of file", "eof"];
         let cause = causes(error).last().unwrap_or(error).to_string();
         let was_dropped = DROPPED.iter().any(|words| cause.to_lowercase().contains(words));
-        Self::unreachable(if was_dropped { "the connection was closed".into() } else { cause })
+        if was_dropped { Self::closed() } else { Self::unreachable(cause) }
+    }
+
+    pub fn closed() -> Self {
+        Self::unreachable("the connection was closed")
+    }
+
+    /// The same fault, in a `part` of the broker other than the one that the config names.
+    pub fn of(self, part: impl fmt::Display) -> Self {
+        Self { cause: format!("{part}: {}", self.cause), ..self }
+    }
+
+    pub fn advice(&self) -> &'static str {
+        self.advice
+    }
+
+    pub fn advising(self, advice: &'static str) -> Self {
+        Self { advice, ..self }
     }
 
     pub fn timed_out() -> Self {

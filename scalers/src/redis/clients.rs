@@ -5,41 +5,33 @@ use std::{
     time::{Duration, Instant},
 };
 
-use redis::{RedisResult, aio::MultiplexedConnection, cmd};
+use redis::{RedisResult, aio::ConnectionLike, cmd};
 
+use super::{node::unless_refused, session::Session};
 use crate::{Activity, Consumer};
 
 /// Each refusal is logged by the server, but a right that is granted later should not need a restart.
 const ASK_AGAIN_AFTER: Duration = Duration::from_secs(600);
-
-pub(super) const LIST_WAITS: &[&str] = &["blpop", "brpop", "blmpop", "blmove", "brpoplpush"];
-pub(super) const STREAM_WAITS: &[&str] = &["xreadgroup"];
+/// The list cannot be paged. One of this size, about 2,500 clients, holds the server up for milliseconds.
+const MOST_BYTES: usize = 1 << 20;
 
 #[derive(Default)]
 pub(super) struct Clients {
-    refused_at: Option<Instant>,
+    gave_up_at: Option<Instant>,
 }
 
 impl Clients {
     /// Those blocked in one of `commands` in this database. Redis does not say on which key.
-    pub async fn blocked(
-        &mut self,
-        connection: &mut MultiplexedConnection,
-        database: i64,
-        commands: &[&str],
-    ) -> RedisResult<Vec<Consumer>> {
-        if self.refused_at.is_some_and(|at| at.elapsed() < ASK_AGAIN_AFTER) {
+    pub async fn blocked(&mut self, connection: &mut Session<'_>, commands: &[&str]) -> RedisResult<Vec<Consumer>> {
+        if self.gave_up_at.is_some_and(|at| at.elapsed() < ASK_AGAIN_AFTER) {
             return Ok(Vec::new());
         }
-        match cmd("CLIENT").arg("LIST").arg("TYPE").arg("normal").query_async::<String>(connection).await {
-            Ok(list) => Ok(list.lines().filter_map(|line| waiting(line, database, commands)).collect()),
-            // The user lacks the right, or the host has removed the command.
-            Err(error) if matches!(error.code(), Some("NOPERM" | "ERR")) => {
-                self.refused_at = Some(Instant::now());
-                Ok(Vec::new())
-            }
-            Err(error) => Err(error),
+        let list = cmd("CLIENT").arg("LIST").arg("TYPE").arg("normal").query_async::<String>(connection).await;
+        let list = unless_refused(list)?;
+        if list.as_ref().is_none_or(|list| list.len() > MOST_BYTES) {
+            self.gave_up_at = Some(Instant::now());
         }
+        Ok(list.unwrap_or_default().lines().filter_map(|line| waiting(line, connection.get_db(), commands)).collect())
     }
 }
 

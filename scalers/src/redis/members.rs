@@ -1,23 +1,24 @@
 //! The consumers of a stream's group, and which of them hold entries.
 
 use redis::{
-    RedisResult,
-    aio::MultiplexedConnection,
-    cmd,
+    RedisResult, cmd,
     streams::{StreamInfoConsumer, StreamInfoConsumersReply, StreamPendingCountReply},
 };
 
-use super::stream::{EntryId, Group};
+use super::{
+    session::Session,
+    stream::{EntryId, Group},
+};
 use crate::{Activity, Consumer};
 
-/// Redis keeps a dead consumer for ever and cannot page them, so a larger group is not listed.
-const MOST_LISTED: usize = 20_000;
+/// Redis keeps a dead consumer for ever and cannot page them, so a larger group would hold it up for too long.
+const MOST_LISTED: usize = 4_000;
 /// Of those with entries, and again of those without. The ones seen last are kept.
 const MOST_REPORTED: usize = 1_000;
 /// XPENDING lists from the oldest, so finding a consumer's newest entry means reading them all.
-const MOST_PENDING_READ: usize = 20_000;
+const MOST_PENDING_READ: usize = 4_000;
 
-pub(super) async fn of(group: &Group, connection: &mut MultiplexedConnection) -> RedisResult<Vec<Consumer>> {
+pub(super) async fn of(group: &Group, connection: &mut Session<'_>) -> RedisResult<Vec<Consumer>> {
     if group.info(connection).await?.is_none_or(|info| info.consumers > MOST_LISTED) {
         return Ok(Vec::new());
     }
@@ -44,7 +45,7 @@ pub(super) async fn of(group: &Group, connection: &mut MultiplexedConnection) ->
 async fn newest_entries(
     group: &Group,
     holders: &[StreamInfoConsumer],
-    connection: &mut MultiplexedConnection,
+    connection: &mut Session<'_>,
 ) -> RedisResult<Vec<Option<EntryId>>> {
     let (mut batch, mut entries) = (redis::pipe(), 0);
     for holder in holders {

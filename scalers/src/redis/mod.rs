@@ -1,150 +1,166 @@
-//! Redis and Valkey: a list, or a stream with a consumer group.
+//! Redis and Valkey: a list, a sorted set of due times, a stream with a consumer group, or a job framework's queue.
 
 mod clients;
-mod link;
+mod cluster;
+mod config;
+mod endpoint;
+mod fault;
+mod frameworks;
 mod members;
+mod node;
+mod queue;
+mod server;
+mod session;
+mod similar;
+mod sorted_set;
 mod stream;
+mod survey;
+mod watch;
 
-use redis::{Client, ErrorKind, IntoConnectionInfo, RedisError};
-use tokio::time::Instant;
+use std::{
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
 
-use self::{clients::Clients, link::Link};
+use redis::RedisResult;
+use tokio::time::{Instant, timeout_at};
+
+use self::{
+    clients::Clients, endpoint::Endpoint, queue::Queue, server::Server, session::Session, similar::Unseen, watch::Watch,
+};
+pub use self::{
+    config::RedisConfig,
+    frameworks::{Framework, FrameworkOptions},
+};
 use crate::{
-    Consumer, InvalidSource, Reading, Secret, address, async_trait,
-    error::named,
+    Consumer, Reading, async_trait,
     probe::{Fault, Probe},
 };
 
-/// A Redis list, or a Redis stream that a consumer group reads.
-#[derive(Clone, Debug, PartialEq, serde::Deserialize, schemars::JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct RedisConfig {
-    /// `redis://host:6379/0`, or `rediss://` for TLS. The path is the database number.
-    pub url: Secret,
-    /// The ACL user. It replaces the one in `url`.
-    pub username: Option<String>,
-    /// The password. It replaces the one in `url`.
-    pub password: Option<Secret>,
-    /// The key of the list that workers pop from.
-    pub list: Option<String>,
-    /// The key of the stream that workers read. It needs `group`.
-    pub stream: Option<String>,
-    /// The workers' consumer group on `stream`.
-    pub group: Option<String>,
-}
-
-impl RedisConfig {
-    pub(crate) fn probe(&self) -> Result<impl Probe + use<>, InvalidSource> {
-        Ok(RedisProbe { client: self.client()?, queue: self.queue()?, link: None, clients: Clients::default() })
-    }
-
-    fn client(&self) -> Result<Client, InvalidSource> {
-        let url = address::parse("url", self.url.expose(), &["redis", "rediss", "valkey", "valkeys"])?;
-        let invalid = |_| InvalidSource::new("url", "`url` must have the form redis://host:port/database-number");
-        let info = url.as_str().into_connection_info().map_err(invalid)?;
-        let mut settings = info.redis_settings().clone();
-        if let Some(username) = &self.username {
-            settings = settings.set_username(username);
-        }
-        // `${REDIS_PASSWORD:-}` means no password, and a server without one rejects any.
-        if let Some(password) = self.password.as_ref().filter(|password| !password.expose().is_empty()) {
-            settings = settings.set_password(password.expose());
-        }
-        Client::open(info.set_redis_settings(settings)).map_err(invalid)
-    }
-
-    fn queue(&self) -> Result<Queue, InvalidSource> {
-        let (key, problem) = match (&self.list, &self.stream, &self.group) {
-            (Some(list), None, None) => return Ok(Queue::List(named("list", list)?)),
-            (None, Some(stream), Some(group)) => {
-                return Ok(Queue::Stream(stream::Group {
-                    stream: named("stream", stream)?,
-                    name: named("group", group)?,
-                }));
-            }
-            (Some(_), Some(_), _) => ("stream", "give `list` or `stream`, not both"),
-            (_, None, Some(_)) => ("group", "`group` goes with `stream`; add that, or remove `group`"),
-            (None, Some(_), None) => {
-                ("stream", "`stream` needs `group`, the consumer group that the workers read with")
-            }
-            (None, None, None) => ("list", "a Redis source needs `list`, or `stream` and `group`"),
-        };
-        Err(InvalidSource::new(key, problem))
-    }
-}
-
-enum Queue {
-    List(String),
-    Stream(stream::Group),
-}
+/// While the server reports writes, readings of a sleeping pool are only a safety net.
+const TRACKED_POLL: Duration = Duration::from_secs(30);
+/// A cluster does not report that the slot of an empty queue has moved to another node.
+const TRACKED_CLUSTER_POLL: Duration = Duration::from_secs(5);
 
 struct RedisProbe {
-    client: Client,
+    endpoint: Endpoint,
     queue: Queue,
-    link: Option<Link>,
+    /// The queue's main key.
+    home: String,
+    /// It needs a runtime, so it is made for the first reading.
+    attached: Option<Attached>,
     clients: Clients,
+    last: Last,
+}
+
+/// A source's share of a server.
+struct Attached {
+    server: Arc<Server>,
+    watch: Watch,
+    /// Until a key of the queue is seen to exist.
+    unseen: Option<Unseen>,
+}
+
+/// What the last reading leaves to know.
+#[derive(Default)]
+struct Last {
+    tracked_poll: Option<Duration>,
+    due_at: Option<Instant>,
+    delayed: Option<u64>,
 }
 
 impl RedisProbe {
-    async fn take_link(&mut self) -> Result<Link, RedisError> {
-        match self.link.take() {
-            Some(link) => Ok(link),
-            None => Link::open(&self.client).await,
-        }
+    fn new(endpoint: Endpoint, queue: Queue) -> Self {
+        let home = queue.keys().into_iter().next().unwrap_or_default();
+        Self { endpoint, queue, home, attached: None, clients: Clients::default(), last: Last::default() }
+    }
+}
+
+impl Attached {
+    fn new(endpoint: &Endpoint, queue: &Queue) -> Self {
+        let server = Server::shared(endpoint);
+        let (own, shared): (Vec<_>, _) = queue.keys().into_iter().partition(|key| queue.owns(key));
+        let unseen = Some(Unseen::new(&server, &own, queue.framework_queue()));
+        Self { watch: Watch::new(server.watchers.clone(), own, shared), server, unseen }
     }
 }
 
 #[async_trait]
 impl Probe for RedisProbe {
     fn place(&self) -> String {
-        format!("Redis at {}", self.client.get_connection_info().addr())
+        let kind = if self.endpoint.sentinel.is_some() { "Redis through the Sentinel" } else { "Redis" };
+        let over = if self.endpoint.login.tls.is_some() { " over TLS" } else { "" };
+        format!("{kind} at {}{over}", self.endpoint.host)
     }
 
     async fn probe(&mut self, _deadline: Instant) -> Result<Reading, Fault> {
-        let mut link = self.take_link().await?;
-        let reading = match &self.queue {
-            Queue::List(key) => {
-                let waiting = redis::cmd("LLEN").arg(key).query_async(&mut link.connection).await?;
-                Reading { waiting, written: link.take_written(), ..Reading::default() }
-            }
-            Queue::Stream(group) => group.read(&mut link.connection).await?,
+        let delayed_before = std::mem::take(&mut self.last).delayed;
+        let Attached { server, watch, unseen } =
+            self.attached.get_or_insert_with(|| Attached::new(&self.endpoint, &self.queue));
+        watch.begin_reading();
+        let mut session = Session::new(server, &self.home).await?;
+        let outcome = self.queue.read(&mut session).await;
+        let mut reading = session.explain(outcome)?;
+
+        let entry = session.entry.clone();
+        // Putting off a job is a write too, but gives no worker anything to do.
+        let was_put_off = delayed_before.is_some() && reading.delayed > delayed_before;
+        reading.written = watch.end_reading(entry.tracks).map(|written| written && !was_put_off);
+        self.last = Last {
+            tracked_poll: entry.tracks.then_some(if entry.is_cluster() { TRACKED_CLUSTER_POLL } else { TRACKED_POLL }),
+            due_at: reading.next_due.and_then(|wait| Instant::now().checked_add(wait)),
+            delayed: reading.delayed,
         };
-        self.link = Some(link);
+
+        if let Some(keys) = unseen {
+            let outcome = exists(&self.queue, &reading, watch.own_keys(), &mut session).await;
+            if session.explain(outcome)? {
+                *unseen = None;
+            } else {
+                let warning = keys.warning(server, &entry, reading.written == Some(true)).await;
+                reading.warnings.extend(warning);
+            }
+        }
         Ok(reading)
     }
 
     async fn consumers(&mut self) -> Result<Vec<Consumer>, Fault> {
-        let mut link = self.take_link().await?;
-        let (mut consumers, waits) = match &self.queue {
-            Queue::List(_) => (Vec::new(), clients::LIST_WAITS),
-            Queue::Stream(group) => (members::of(group, &mut link.connection).await?, clients::STREAM_WAITS),
-        };
-        let database = self.client.get_connection_info().redis_settings().db();
-        consumers.extend(self.clients.blocked(&mut link.connection, database, waits).await?);
-        self.link = Some(link);
-        Ok(consumers)
+        let attached = self.attached.get_or_insert_with(|| Attached::new(&self.endpoint, &self.queue));
+        let mut session = Session::new(&attached.server, &self.home).await?;
+        let listed = self.queue.consumers(&mut session).await;
+        let blocked = self.clients.blocked(&mut session, self.queue.waits()).await;
+        Ok([session.explain(listed)?, session.explain(blocked)?].concat())
+    }
+
+    async fn arrival(&mut self) {
+        let Some(Attached { watch, .. }) = &mut self.attached else { return std::future::pending().await };
+        match self.last.due_at {
+            // Nothing is written when a delayed job falls due.
+            Some(due_at) => _ = timeout_at(due_at, watch.changed()).await,
+            None => watch.changed().await,
+        }
+        self.last.due_at = None;
+    }
+
+    fn sleeping_poll(&self) -> Duration {
+        self.last.tracked_poll.unwrap_or(self.default_poll())
     }
 }
 
-impl From<RedisError> for Fault {
-    fn from(error: RedisError) -> Self {
-        const LOGIN: &str = "Check `username` and `password`";
-        match (error.kind(), error.code()) {
-            (ErrorKind::Io, _) => Self::transport(&error),
-            (ErrorKind::AuthenticationFailed, _) | (_, Some("WRONGPASS")) => Self::new("the login was refused", LOGIN),
-            (_, Some("NOAUTH")) => Self::new("it needs a password", LOGIN),
-            (_, Some("NOPERM")) => Self::new(error.to_string(), "Give the user +@read +@connection on the key"),
-            (_, Some("WRONGTYPE")) => Self::new(
-                "the key holds another type of value",
-                "Use `list` for a list, and `stream` with `group` for a stream",
-            ),
-            (_, Some("MOVED" | "ASK")) => {
-                Self::new("the key is on another node of a cluster", "Give the URL of the node that holds it")
-            }
-            (ErrorKind::Parse | ErrorKind::UnexpectedReturnType, _) => {
-                Self::new("the reply is not one that Redis gives", "Check the port, and whether it needs rediss://")
-            }
-            _ => Self::new(error.to_string(), "Check `url`, and see the server's log"),
-        }
+/// Whether any of a queue's own keys exists. Mostly its reading tells.
+async fn exists(queue: &Queue, reading: &Reading, keys: &[String], session: &mut Session<'_>) -> RedisResult<bool> {
+    let has_jobs = [Some(reading.waiting), reading.in_flight, reading.delayed].into_iter().any(|count| count > Some(0));
+    if has_jobs || matches!(queue, Queue::List(_) | Queue::SortedSet(_)) {
+        return Ok(has_jobs);
     }
+    let mut batch = redis::pipe();
+    for key in keys {
+        batch.exists(key);
+    }
+    Ok(!batch.is_empty() && batch.query_async::<Vec<bool>>(session).await?.contains(&true))
+}
+
+/// No code that holds one of these locks leaves its data half changed.
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -7,16 +7,16 @@ use std::{
 };
 
 use redis::{
-    FromRedisValue, ParsingError, RedisResult, Value,
-    aio::MultiplexedConnection,
-    cmd,
+    FromRedisValue, ParsingError, RedisResult, Value, cmd,
     streams::{StreamInfoGroup, StreamInfoGroupsReply, StreamPendingCountReply},
 };
 
+use super::session::Session;
 use crate::Reading;
 
-/// Entries in one XRANGE. Their bodies come along, so a page is kept small.
-const PAGE: u64 = 200;
+/// The most entries in one XRANGE. Their bodies come along, so a page of large ones has fewer.
+const PAGE: usize = 200;
+const PAGE_BYTES: usize = 256 * 1024;
 /// How many entries are counted to check a `lag` that looks right, and to replace one that does not.
 const CHECK_LIMIT: u64 = 1_000;
 const COUNT_LIMIT: u64 = 20_000;
@@ -39,7 +39,7 @@ struct Backlog {
 }
 
 impl Group {
-    pub async fn read(&self, connection: &mut MultiplexedConnection) -> RedisResult<Reading> {
+    pub async fn read(&self, connection: &mut Session<'_>) -> RedisResult<Reading> {
         let Some(group) = self.info(connection).await? else {
             // Whether the entries already there will be read is up to the worker that creates the group.
             let why = format!(
@@ -80,7 +80,7 @@ impl Group {
         })
     }
 
-    pub async fn info(&self, connection: &mut MultiplexedConnection) -> RedisResult<Option<StreamInfoGroup>> {
+    pub async fn info(&self, connection: &mut Session<'_>) -> RedisResult<Option<StreamInfoGroup>> {
         match cmd("XINFO").arg("GROUPS").arg(&self.stream).query_async(connection).await {
             Ok(StreamInfoGroupsReply { groups }) => Ok(groups.into_iter().find(|group| group.name == self.name)),
             Err(error) if error.detail() == Some("no such key") => Ok(None),
@@ -91,7 +91,7 @@ impl Group {
     /// Redis's own `lag` is nil or too high once entries were deleted or trimmed, so then they are counted.
     async fn backlog(
         &self,
-        connection: &mut MultiplexedConnection,
+        connection: &mut Session<'_>,
         stream: &StreamInfo,
         group: &StreamInfoGroup,
     ) -> RedisResult<Backlog> {
@@ -99,7 +99,8 @@ impl Group {
         if delivered >= stream.last {
             return Ok(Backlog::default());
         }
-        let oldest = self.ids(connection, delivered, stream.last, 1).await?.pop();
+        let first = self.entries(connection, delivered, stream.last, 1).await?.pop();
+        let oldest = first.as_ref().map(|entry| entry.id);
         let exactly = |count| Ok(Backlog { count, oldest, is_guess: false });
         if oldest.is_none() {
             return exactly(0);
@@ -115,11 +116,14 @@ impl Group {
 
         let limit = if lag.is_some() { CHECK_LIMIT } else { COUNT_LIMIT };
         let (started, mut counted, mut after) = (Instant::now(), 0, delivered);
+        let mut largest = first.map_or(0, |entry| entry.bytes);
         while counted < limit && started.elapsed() < COUNT_TIME {
-            let page = self.ids(connection, after, stream.last, PAGE).await?;
+            let count = (PAGE_BYTES / largest.max(1)).clamp(1, PAGE);
+            let page = self.entries(connection, after, stream.last, count).await?;
+            largest = page.iter().map(|entry| entry.bytes).max().unwrap_or(largest);
             counted += page.len() as u64;
             match page.last() {
-                Some(&last) if last < stream.last => after = last,
+                Some(last) if last.id < stream.last => after = last.id,
                 _ => return exactly(counted),
             }
         }
@@ -127,22 +131,21 @@ impl Group {
         Ok(Backlog { count: at_most.max(counted), oldest, is_guess: lag.is_none() })
     }
 
-    /// The ids of up to `count` entries after `after`, up to and including `last`.
-    async fn ids(
+    /// Up to `count` entries after `after`, up to and including `last`.
+    async fn entries(
         &self,
-        connection: &mut MultiplexedConnection,
+        connection: &mut Session<'_>,
         after: EntryId,
         last: EntryId,
-        count: u64,
-    ) -> RedisResult<Vec<EntryId>> {
+        count: usize,
+    ) -> RedisResult<Vec<Entry>> {
         let mut range = cmd("XRANGE");
         range.arg(&self.stream).arg(after.next().to_string()).arg(last.to_string()).arg("COUNT").arg(count);
-        let entries: Vec<Entry> = range.query_async(connection).await?;
-        Ok(entries.into_iter().map(|entry| entry.0).collect())
+        range.query_async(connection).await
     }
 
     /// Redis cannot tell a long job from a dead consumer, so this only warns.
-    async fn long_pending(&self, connection: &mut MultiplexedConnection) -> RedisResult<Option<String>> {
+    async fn long_pending(&self, connection: &mut Session<'_>) -> RedisResult<Option<String>> {
         let oldest: StreamPendingCountReply =
             cmd("XPENDING").arg(&self.stream).arg(&self.name).arg("-").arg("+").arg(1).query_async(connection).await?;
         let held = oldest.ids.first().filter(|entry| entry.last_delivered_ms as u128 > LONG_PENDING.as_millis());
@@ -175,7 +178,7 @@ impl FromRedisValue for StreamInfo {
         let fields = &mut HashMap::from_redis_value(value)?;
         Ok(Self {
             length: field(fields, "length")?,
-            first: field::<Option<Entry>>(fields, "first-entry")?.map(|entry| entry.0),
+            first: field::<Option<Entry>>(fields, "first-entry")?.map(|entry| entry.id),
             last: field(fields, "last-generated-id")?,
             added: field(fields, "entries-added")?,
             last_deleted: field::<Option<_>>(fields, "max-deleted-entry-id")?.unwrap_or_default(),
@@ -183,12 +186,17 @@ impl FromRedisValue for StreamInfo {
     }
 }
 
-/// An entry, without its body.
-struct Entry(EntryId);
+/// An entry, and the size of its body.
+struct Entry {
+    id: EntryId,
+    bytes: usize,
+}
 
 impl FromRedisValue for Entry {
     fn from_redis_value(value: Value) -> Result<Self, ParsingError> {
-        <(EntryId, Value)>::from_redis_value(value).map(|(id, _body)| Self(id))
+        let (id, body) = <(EntryId, Value)>::from_redis_value(value)?;
+        let size = |part: &Value| if let Value::BulkString(bytes) = part { bytes.len() } else { 0 };
+        Ok(Self { id, bytes: body.as_sequence().unwrap_or_default().iter().map(size).sum() })
     }
 }
 

@@ -1,3 +1,11 @@
+mod cluster;
+mod mistyped;
+mod process;
+mod sentinel;
+mod sharing;
+mod sorted_sets;
+mod tls;
+
 use std::{
     io::Write,
     net::TcpStream,
@@ -266,7 +274,7 @@ async fn thousands_of_dead_consumers_do_not_hide_a_live_one() {
     let live = all.last().unwrap();
     assert_eq!((all.len(), &live.name, live.activity), (2_000, &Some(format!("{key}-live")), Activity::Holding));
     assert!(live.takes.is_some());
-    join(3_000..20_000);
+    join(3_000..4_000);
     assert_eq!(consumers(&mut reader, &queue).await, []);
 }
 

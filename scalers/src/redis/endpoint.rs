@@ -1,0 +1,119 @@
+//! Where a server is, and how to log in to it.
+
+use std::{
+    fmt, fs,
+    path::{Path, PathBuf},
+};
+
+use redis::{
+    Client, ClientTlsConfig, ConnectionAddr, IntoConnectionInfo, ProtocolVersion, RedisConnectionInfo, TlsCertificates,
+    io::tcp::TcpSettings,
+};
+
+use crate::{InvalidSource, Secret};
+
+/// Sources whose endpoints are equal share their connections.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct Endpoint {
+    pub host: Host,
+    /// More nodes of a cluster, or more Sentinels.
+    pub other_hosts: Vec<Host>,
+    pub login: Login,
+    pub sentinel: Option<Sentinel>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct Sentinel {
+    pub master: String,
+    pub login: Login,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(super) struct Host {
+    pub name: String,
+    pub port: u16,
+}
+
+impl Host {
+    /// Reads `name:port`, with or without brackets around an IPv6 address. The name may be empty.
+    pub fn parse(text: &str) -> Option<Self> {
+        let (name, port) = text.trim().rsplit_once(':')?;
+        let is_plain = !name.contains(['@', '/', ' ', ',']);
+        is_plain.then_some(Self { name: name.trim_matches(['[', ']']).to_owned(), port: port.parse().ok()? })
+    }
+
+    /// A cluster leaves a node's name out when it is that of the node that was asked.
+    pub fn named_by(self, asked: &Self) -> Self {
+        if self.name.is_empty() { Self { name: asked.name.clone(), ..self } } else { self }
+    }
+}
+
+impl fmt::Display for Host {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { name, port } = self;
+        if name.contains(':') { write!(f, "[{name}]:{port}") } else { write!(f, "{name}:{port}") }
+    }
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct Login {
+    pub username: Option<String>,
+    pub password: Option<Secret>,
+    pub database: i64,
+    pub tls: Option<Tls>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct Tls {
+    pub ca_file: Option<PathBuf>,
+    /// A certificate and its key.
+    pub identity: Option<(PathBuf, PathBuf)>,
+}
+
+impl Login {
+    /// Certificates are read anew for each client, so renewed ones need no restart.
+    pub fn client(&self, host: &Host, protocol: ProtocolVersion) -> Result<Client, InvalidSource> {
+        let mut settings = RedisConnectionInfo::default().set_db(self.database).set_protocol(protocol);
+        if let Some(username) = &self.username {
+            settings = settings.set_username(username);
+        }
+        if let Some(password) = &self.password {
+            settings = settings.set_password(password.expose());
+        }
+        let Host { name, port } = host.clone();
+        let address = match self.tls {
+            Some(_) => ConnectionAddr::TcpTls { host: name, port, insecure: false, tls_params: None },
+            None => ConnectionAddr::Tcp(name, port),
+        };
+        let invalid = |error| InvalidSource::new("url", format!("the connection cannot be set up: {error}"));
+        let info = address.into_connection_info().map_err(invalid)?;
+        let info = info.set_redis_settings(settings).set_tcp_settings(TcpSettings::default().set_nodelay(true));
+        match &self.tls {
+            Some(tls) => Client::build_with_tls(info, tls.certificates()?),
+            None => Client::open(info),
+        }
+        .map_err(invalid)
+    }
+}
+
+impl Tls {
+    fn certificates(&self) -> Result<TlsCertificates, InvalidSource> {
+        let root_cert = self.ca_file.as_ref().map(|path| pem("ca_file", path, "CERTIFICATE")).transpose()?;
+        let client_tls = match &self.identity {
+            Some((certificate, key)) => Some(ClientTlsConfig {
+                client_cert: pem("cert_file", certificate, "CERTIFICATE")?,
+                client_key: pem("key_file", key, "PRIVATE KEY")?,
+            }),
+            None => None,
+        };
+        Ok(TlsCertificates { client_tls, root_cert })
+    }
+}
+
+fn pem(key: &'static str, path: &Path, label: &str) -> Result<Vec<u8>, InvalidSource> {
+    let bytes = fs::read(path).map_err(|error| InvalidSource::new(key, format!("cannot read `{key}`: {error}")))?;
+    if !String::from_utf8_lossy(&bytes).contains(&format!("{label}-----")) {
+        return Err(InvalidSource::new(key, format!("`{key}` holds no {} in PEM form", label.to_lowercase())));
+    }
+    Ok(bytes)
+}
