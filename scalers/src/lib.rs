@@ -7,7 +7,7 @@
 #![cfg_attr(not(feature = "default"), allow(dead_code))]
 
 mod address;
-#[cfg(any(feature = "http", feature = "kafka", feature = "rabbitmq", feature = "sqs"))]
+#[cfg(any(feature = "http", feature = "kafka", feature = "rabbitmq", feature = "redis", feature = "sqs"))]
 mod commons;
 mod consumer;
 #[cfg(any(feature = "http", feature = "postgres"))]
@@ -19,7 +19,7 @@ mod probe;
 mod reading;
 mod registry;
 mod secret;
-#[cfg(any(feature = "http", feature = "postgres", feature = "rabbitmq"))]
+#[cfg(any(feature = "http", feature = "postgres", feature = "rabbitmq", feature = "redis"))]
 mod tls_files;
 
 use std::time::Duration;

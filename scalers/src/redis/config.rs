@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use redis::{IntoConnectionInfo, ProtocolVersion};
+use redis::IntoConnectionInfo;
 
 use super::{
     Framework, FrameworkOptions, RedisProbe,
@@ -12,7 +12,7 @@ use super::{
     sorted_set::SortedSet,
     stream::Group,
 };
-use crate::{InvalidSource, Secret, address, error::named, probe::Probe};
+use crate::{InvalidSource, Secret, address, error::named, probe::Probe, tls_files::TlsFiles};
 
 /// A queue in Redis or Valkey: a list, a sorted set of due times, a stream with a group, or a job framework's.
 #[derive(Clone, Debug, PartialEq, serde::Deserialize, schemars::JsonSchema)]
@@ -80,7 +80,6 @@ impl RedisConfig {
             database: in_url.db(),
             tls: self.tls(matches!(url.scheme(), "rediss" | "valkeys"))?,
         };
-        login.client(&host, ProtocolVersion::RESP3)?;
         Ok(Endpoint { host, other_hosts: self.other_hosts()?, sentinel: self.sentinel(&login)?, login })
     }
 
@@ -101,17 +100,11 @@ impl RedisConfig {
     }
 
     fn tls(&self, is_wanted: bool) -> Result<Option<Tls>, InvalidSource> {
-        let (cert_file, key_file) = (("cert_file", self.cert_file.is_some()), ("key_file", self.key_file.is_some()));
-        if !is_wanted {
-            let stray = [("ca_file", self.ca_file.is_some()), cert_file, key_file];
-            return refuse_stray(&stray, "a `url` that starts with rediss://").map(|()| None);
-        }
+        let files = [&self.ca_file, &self.cert_file, &self.key_file];
+        // This only checks them. The client takes no ready-made TLS config.
+        TlsFiles::new(files, (!is_wanted).then_some("start `url` with rediss://"))?;
         let identity = self.cert_file.clone().zip(self.key_file.clone());
-        if identity.is_none() {
-            refuse_stray(&[cert_file], "`key_file`")?;
-            refuse_stray(&[key_file], "`cert_file`")?;
-        }
-        Ok(Some(Tls { ca_file: self.ca_file.clone(), identity }))
+        Ok(is_wanted.then(|| Tls { ca_file: self.ca_file.clone(), identity }))
     }
 
     fn queue(&self) -> Result<Queue, InvalidSource> {

@@ -1,16 +1,13 @@
 //! Where a server is, and how to log in to it.
 
-use std::{
-    fmt, fs,
-    path::{Path, PathBuf},
-};
+use std::{fmt, fs, path::PathBuf};
 
 use redis::{
     Client, ClientTlsConfig, ConnectionAddr, IntoConnectionInfo, ProtocolVersion, RedisConnectionInfo, TlsCertificates,
     io::tcp::TcpSettings,
 };
 
-use crate::{InvalidSource, Secret};
+use crate::{Secret, probe::Fault};
 
 /// Sources whose endpoints are equal share their connections.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -72,7 +69,7 @@ pub(super) struct Tls {
 
 impl Login {
     /// Certificates are read anew for each client, so renewed ones need no restart.
-    pub fn client(&self, host: &Host, protocol: ProtocolVersion) -> Result<Client, InvalidSource> {
+    pub fn client(&self, host: &Host, protocol: ProtocolVersion) -> Result<Client, Fault> {
         let mut settings = RedisConnectionInfo::default().set_db(self.database).set_protocol(protocol);
         if let Some(username) = &self.username {
             settings = settings.set_username(username);
@@ -85,35 +82,28 @@ impl Login {
             Some(_) => ConnectionAddr::TcpTls { host: name, port, insecure: false, tls_params: None },
             None => ConnectionAddr::Tcp(name, port),
         };
-        let invalid = |error| InvalidSource::new("url", format!("the connection cannot be set up: {error}"));
-        let info = address.into_connection_info().map_err(invalid)?;
+        let info = address.into_connection_info()?;
         let info = info.set_redis_settings(settings).set_tcp_settings(TcpSettings::default().set_nodelay(true));
-        match &self.tls {
-            Some(tls) => Client::build_with_tls(info, tls.certificates()?),
-            None => Client::open(info),
-        }
-        .map_err(invalid)
+        Ok(match &self.tls {
+            Some(tls) => Client::build_with_tls(info, tls.certificates()?)?,
+            None => Client::open(info)?,
+        })
     }
 }
 
 impl Tls {
-    fn certificates(&self) -> Result<TlsCertificates, InvalidSource> {
-        let root_cert = self.ca_file.as_ref().map(|path| pem("ca_file", path, "CERTIFICATE")).transpose()?;
+    fn certificates(&self) -> Result<TlsCertificates, Fault> {
+        let read = |key: &str, path: &PathBuf| {
+            fs::read(path).map_err(|error| Fault::new(format!("cannot read `{key}`: {error}"), "Restore the file"))
+        };
+        let root_cert = self.ca_file.as_ref().map(|path| read("ca_file", path)).transpose()?;
         let client_tls = match &self.identity {
             Some((certificate, key)) => Some(ClientTlsConfig {
-                client_cert: pem("cert_file", certificate, "CERTIFICATE")?,
-                client_key: pem("key_file", key, "PRIVATE KEY")?,
+                client_cert: read("cert_file", certificate)?,
+                client_key: read("key_file", key)?,
             }),
             None => None,
         };
         Ok(TlsCertificates { client_tls, root_cert })
     }
-}
-
-fn pem(key: &'static str, path: &Path, label: &str) -> Result<Vec<u8>, InvalidSource> {
-    let bytes = fs::read(path).map_err(|error| InvalidSource::new(key, format!("cannot read `{key}`: {error}")))?;
-    if !String::from_utf8_lossy(&bytes).contains(&format!("{label}-----")) {
-        return Err(InvalidSource::new(key, format!("`{key}` holds no {} in PEM form", label.to_lowercase())));
-    }
-    Ok(bytes)
 }

@@ -49,9 +49,7 @@ impl Node {
         // The reading's own limit applies; the client's half second would fail a busy server.
         let config = AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
         let config = config.set_pipeline_buffer_size(1_024);
-        let client = |protocol| {
-            login.client(&host, protocol).map_err(|invalid| Fault::new(invalid.problem, "Check the certificate files"))
-        };
+        let client = |protocol| login.client(&host, protocol);
 
         let pushed = config.clone().set_push_sender(push_handler(lost.clone(), watchers.clone()));
         let resp3 = client(ProtocolVersion::RESP3)?.get_multiplexed_async_connection_with_config(&pushed).await;

@@ -1,14 +1,13 @@
 //! A lone Redis, a cluster or a Sentinel's master, shared by every source that reads it.
 
 use std::{
-    collections::HashMap,
-    sync::{Arc, LazyLock, Mutex, Weak},
+    sync::{Arc, Mutex, Weak},
     time::Duration,
 };
 
 use futures::{StreamExt, stream::FuturesUnordered};
 use redis::cmd;
-use tokio::{runtime, time::sleep};
+use tokio::time::sleep;
 
 use super::{
     cluster::Cluster,
@@ -18,16 +17,14 @@ use super::{
     survey::Surveys,
     watch::Watchers,
 };
-use crate::probe::Fault;
+use crate::{commons::Commons, probe::Fault};
 
 /// How long one host has to answer before the next is asked as well.
 const HEAD_START: Duration = Duration::from_millis(250);
 /// A master that was replaced may go on answering, with a queue that nobody writes to.
 const ASK_SENTINEL_EVERY: Duration = Duration::from_secs(1);
 
-/// A connection ends with the runtime that made it, so each runtime has its own.
-type Servers = HashMap<(runtime::Id, Endpoint), Weak<Server>>;
-static SERVERS: LazyLock<Mutex<Servers>> = LazyLock::new(Mutex::default);
+static SERVERS: Commons<Endpoint, Server> = Commons::new();
 
 pub(super) struct Server {
     pub endpoint: Endpoint,
@@ -42,13 +39,20 @@ pub(super) struct Server {
 impl Server {
     /// The one for this endpoint. Its connections close when the last source drops it.
     pub fn shared(endpoint: &Endpoint) -> Arc<Self> {
-        let key = (runtime::Handle::current().id(), endpoint.clone());
-        let mut servers = locked(&SERVERS);
-        if let Some(server) = servers.get(&key).and_then(Weak::upgrade) {
-            return server;
+        let mut is_new = false;
+        let server = SERVERS.get(endpoint.clone(), |endpoint| {
+            is_new = true;
+            Self::new(endpoint)
+        });
+        if is_new && server.sentinels.is_some() {
+            tokio::spawn(follow_failovers(Arc::downgrade(&server)));
         }
+        server
+    }
+
+    fn new(endpoint: &Endpoint) -> Self {
         let watchers = Arc::<Watchers>::default();
-        let server = Arc::new(Self {
+        Self {
             endpoint: endpoint.clone(),
             nodes: Nodes::new(endpoint.login.clone(), Some(watchers.clone())),
             watchers,
@@ -56,13 +60,7 @@ impl Server {
             surveys: Surveys::default(),
             sentinels: endpoint.sentinel.as_ref().map(|sentinel| Nodes::new(sentinel.login.clone(), None)),
             entry: Mutex::default(),
-        });
-        if server.sentinels.is_some() {
-            tokio::spawn(follow_failovers(Arc::downgrade(&server)));
         }
-        servers.retain(|_, server| server.strong_count() > 0);
-        servers.insert(key, Arc::downgrade(&server));
-        server
     }
 
     /// The node to ask first: the only one, the master, or any one of a cluster.

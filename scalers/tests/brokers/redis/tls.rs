@@ -46,8 +46,8 @@ async fn mutual_tls_works_and_its_faults_are_told_apart() {
     }
     for (changes, key, words) in [
         (json!({"ca_file": "/no/such/file"}), "ca_file", "cannot read"),
-        (json!({"key_file": client}), "key_file", "no private key"),
-        (json!({"key_file": null}), "cert_file", "goes with `key_file`"),
+        (json!({"key_file": client}), "key_file", "private key"),
+        (json!({"key_file": null}), "cert_file", "needs `key_file`"),
         (json!({"url": "redis://localhost"}), "ca_file", "rediss://"),
     ] {
         let invalid = config(redis.source(with(keys.clone(), changes))).scaler().err().unwrap();
