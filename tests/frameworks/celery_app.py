@@ -4,7 +4,8 @@ import gate
 from celery import Celery
 
 app = Celery(broker=gate.BROKER)
-app.conf.update(task_default_queue="jobs", task_acks_late=True, worker_prefetch_multiplier=1)
+app.conf.task_default_queue = os.environ.get("QUEUE", "jobs")
+app.conf.update(task_acks_late=True, worker_prefetch_multiplier=1)
 job = app.task(gate.job, name="job")
 
 if __name__ == "__main__":

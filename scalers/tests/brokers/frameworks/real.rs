@@ -144,3 +144,13 @@ async fn d4_bullmq_counts_prioritized_due_and_abandoned_jobs_until_it_is_paused(
     assert_eq!((reading.waiting, reading.next_due), (0, None));
     assert_mentions(&reading.warnings.concat(), "paused");
 }
+
+#[tokio::test]
+async fn d6_a_forgotten_laravel_prefix_is_pointed_out() {
+    let app = App::new("laravel").await;
+    app.produce(0, &[0]).await;
+
+    let reading = app.reader(json!({})).until("a warning", |reading| !reading.warnings.is_empty()).await;
+
+    assert_mentions(&reading.warnings.concat(), "shop-database-queues:jobs");
+}
