@@ -26,8 +26,8 @@ RUN cargo build --locked --workspace --bin tidegate --profile "$PROFILE" \
  && ldd /image/usr/local/bin/tidegate | grep -o '/[^ ]*' | xargs cp --parents --dereference -t /image \
  && cp --parents /etc/ssl/certs/ca-certificates.crt /image \
  && echo 'hosts: files dns' > /image/etc/nsswitch.conf \
- && install -d /image/etc/tidegate /image/var/lib/tidegate \
- && install -d -m 1777 /image/tmp
+ && install -d /image/etc/tidegate \
+ && install -d -m 1777 /image/tmp /image/var/lib/tidegate
 
 FROM scratch
 COPY --from=build /image /

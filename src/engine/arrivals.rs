@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 
 use super::Seconds;
 
-/// The most points kept.
+/// About how many points are kept.
 const POINTS: f64 = 180.0;
 /// Standard deviations by which a count may stray before it means something.
 const CHANCE: f64 = 2.5;
@@ -38,6 +38,7 @@ pub struct Estimate {
 #[derive(Clone, Debug)]
 pub struct Arrivals {
     latency: Seconds,
+    poll: Seconds,
     /// How far back the average reaches.
     memory: Seconds,
     /// Running totals, oldest first.
@@ -53,9 +54,9 @@ pub struct Arrivals {
 }
 
 impl Arrivals {
-    pub fn new(latency: Seconds) -> Self {
+    pub fn new(latency: Seconds, poll: Seconds) -> Self {
         let (totals, onsets) = Default::default();
-        Self { latency, memory: 0.0, totals, changed: None, onsets, silent: true, estimate: None, carried: 0.0 }
+        Self { latency, poll, memory: 0.0, totals, changed: None, onsets, silent: true, estimate: None, carried: 0.0 }
     }
 
     pub fn estimate(&self) -> Option<Estimate> {
@@ -67,7 +68,7 @@ impl Arrivals {
     /// Starts afresh, after a time in which nothing was seen.
     pub fn forget(&mut self) {
         let carried = self.estimate.map_or(self.carried, |estimate| estimate.likely);
-        *self = Self { carried, ..Self::new(self.latency) };
+        *self = Self { carried, ..Self::new(self.latency, self.poll) };
     }
 
     /// Takes what came before `at` to be another rate, that says nothing of this one.
@@ -77,7 +78,7 @@ impl Arrivals {
 
     /// Workers smooth the load over a job's time, as the queue does over the latency.
     pub fn record(&mut self, from: Seconds, now: Seconds, count: f64, job_time: Seconds) {
-        self.memory = (MEMORY * self.latency.max(job_time.min(3600.0))).max(30.0);
+        self.memory = (MEMORY * self.latency.max(job_time.min(3600.0))).max(30.0).max(8.0 * self.poll);
         if self.totals.is_empty() {
             self.totals.push_back((from, 0.0));
         }
@@ -87,7 +88,9 @@ impl Arrivals {
             self.onsets.drain(..self.onsets.len().saturating_sub(BEATS));
         }
         self.silent = count == 0.0;
-        if self.totals.len() > 2 && from - self.totals[self.totals.len() - 2].0 < self.memory / POINTS {
+        // A burst between two points looks like a steady flow, so a short history is kept finely.
+        let spacing = self.memory.min(now - self.totals[0].0) / POINTS;
+        if self.totals.len() > 2 && now - self.totals[self.totals.len() - 2].0 < spacing {
             self.totals.pop_back();
         }
         self.totals.push_back((now, total + count));
@@ -113,7 +116,7 @@ impl Arrivals {
 
     /// How long a higher rate must last to be believed.
     fn lasting(&self) -> Seconds {
-        (self.latency / 3.0).max(SHORTEST_CHANGE)
+        (self.latency / 3.0).max(SHORTEST_CHANGE).max(3.0 * self.poll)
     }
 
     fn beat(&self, now: Seconds) -> Option<f64> {
@@ -128,7 +131,7 @@ impl Arrivals {
 
     fn level(&mut self, now: Seconds) -> Option<Estimate> {
         let known = now - self.totals.front()?.0;
-        if known < 5.0 {
+        if known < (2.0 * self.poll).max(5.0) {
             return None;
         }
         let lasting = self.lasting().min(known);

@@ -93,6 +93,7 @@ impl Engine {
         let active = fleet.active();
         if let Some(jobs @ 1..) = self.model.in_hand {
             let holders = jobs.div_ceil(self.policy.concurrency.into()).min(active.into()) as u32;
+            let holders = holders.min(self.retirement.not_idle().unwrap_or(u32::MAX).max(1));
             // Workers that are merely always fed drain in a moment, so their jobs are no reason to keep them.
             let always_fed = reading.waiting > 0 && self.model.job_time().is_some_and(|time| time < SHORT_JOB);
             let holders = if always_fed { holders.min(1) } else { holders };
@@ -168,7 +169,9 @@ impl Engine {
 
     fn oldest_age(&self, reading: &Reading) -> Seconds {
         let reported = reading.oldest_age.filter(|_| reading.waiting > 0);
-        reported.map_or(self.model.backlog.oldest_age(self.now), |age| age.as_secs_f64())
+        let (reported, modelled) = (reported.map(|age| age.as_secs_f64()), self.model.backlog.oldest_age(self.now));
+        // An age that comes with the broker's old statistics is only a lower bound.
+        reported.map_or(modelled, |age| if reading.reported_rate.is_some() { age.max(modelled) } else { age })
     }
 
     /// Whether the oldest message would be late if a worker were not started now.

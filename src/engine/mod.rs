@@ -211,7 +211,10 @@ impl Engine {
 
     /// Whether [`Self::plan`] would use hints. They cost the broker something, so they are fetched only then.
     pub fn wants_hints(&self, decision: &Decision, workers: &[Worker]) -> bool {
-        self.retirement.wants_hints(decision.desired, workers)
+        // More in hand than the workers can be running: a few may have prefetched it all.
+        let slots = workers.len() as u64 * u64::from(self.policy.concurrency);
+        let hoarded = workers.len() > 1 && self.model.waiting == 0.0 && self.model.in_hand > Some(slots);
+        hoarded || self.retirement.wants_hints(decision.desired, workers)
     }
 
     /// Whether a worker was known to be idle when the last plans stopped it.

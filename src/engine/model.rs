@@ -50,11 +50,11 @@ pub struct Model {
 
 impl Model {
     pub fn new(policy: &Policy) -> Self {
-        let latency = policy.latency.seconds();
+        let (latency, poll) = (policy.latency.seconds(), policy.poll.map_or(1.0, Span::seconds));
         Self {
             latency,
             concurrency: policy.concurrency.into(),
-            poll: policy.poll.map_or(1.0, Span::seconds),
+            poll,
             waiting: 0.0,
             in_hand: None,
             newcomers: 0.0,
@@ -64,7 +64,7 @@ impl Model {
             flow: Flow::default(),
             readiness: Readiness::new(policy.startup.map(Span::seconds)),
             throughput: Throughput::new(policy.throughput.map(|rate| rate.0)),
-            arrivals: Arrivals::new(latency),
+            arrivals: Arrivals::new(latency, poll),
             backlog: Backlog::new(latency),
             probe: Probe::default(),
             plateau: Plateau::default(),
@@ -174,15 +174,19 @@ impl Model {
         if assumed.is_some_and(|before| self.probe.assumed().is_some_and(|after| after < before)) {
             self.arrivals.restart(from);
         }
-        self.arrivals.record(from, interval.end, arrived, self.job_time().unwrap_or(0.0));
+        // A sleeping pool is read seldom only where an arrival brings a reading at once.
+        let since =
+            if interval.waiting_before == 0.0 && working == 0.0 { from.max(interval.end - self.poll) } else { from };
+        let job_time = self.job_time().unwrap_or(0.0);
+        if since > from && arrived > 0.0 {
+            self.arrivals.record(from, since, 0.0, job_time);
+        }
+        self.arrivals.record(if arrived > 0.0 { since } else { from }, interval.end, arrived, job_time);
         // A late counter would date messages wrongly, so their ages go by what the workers must have taken.
         let taken =
             self.throughput.known().and(self.throughput.cautious()).unwrap_or(0.0) * room.ready * interval.length;
         // It errs low, since each take that is imagined makes the backlog look younger.
         let modelled = (interval.growth() + 0.8 * taken).max(0.0);
-        // A sleeping pool is read seldom only where an arrival brings a reading at once.
-        let since =
-            if interval.waiting_before == 0.0 && working == 0.0 { from.max(interval.end - self.poll) } else { from };
         self.backlog.update(since, interval.fresh_arrivals().unwrap_or(modelled), self.waiting);
     }
 }

@@ -53,11 +53,17 @@ pub struct Retirement {
     /// Workers that were idle when they were signalled.
     stopped_idle: Vec<String>,
     surplus_since: Option<Seconds>,
+    not_idle: Option<u32>,
 }
 
 impl Retirement {
     pub fn lingering(&self) -> u32 {
         self.lingering.len() as u32
+    }
+
+    /// How many workers the last hints left in doubt or showed at work.
+    pub fn not_idle(&self) -> Option<u32> {
+        self.not_idle
     }
 
     pub fn was_idle(&self, id: &str) -> bool {
@@ -92,6 +98,7 @@ impl Retirement {
         };
         let mut ranks: Vec<_> = active.iter().copied().enumerate().map(rank).collect();
         ranks.sort_unstable();
+        self.not_idle = (!hints.is_empty()).then(|| ranks.iter().filter(|rank| rank.0 > Standing::Idle).count() as u32);
 
         let surplus = active.len().saturating_sub(wanted);
         self.surplus_since = (surplus > 0).then(|| self.surplus_since.unwrap_or(situation.now));

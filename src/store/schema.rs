@@ -159,3 +159,24 @@ pub fn trim(connection: &Connection, now: Timestamp) -> Result<()> {
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn old_and_surplus_rows_are_trimmed() {
+        let connection = Connection::open_in_memory().unwrap();
+        connection.execute_batch(&MIGRATIONS.concat()).unwrap();
+        let now = Timestamp::now().as_millisecond();
+        let fill = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < ?2) INSERT INTO decisions SELECT 'a', ?1, i, 0, '' FROM n";
+        connection.execute(fill, params![now, MOST_DECISIONS + 500]).unwrap();
+        connection
+            .execute("INSERT INTO history (pool, at) VALUES ('a', ?), ('a', ?)", [now - KEPT_FOR_MS - 1, now])
+            .unwrap();
+
+        trim(&connection, moment(now)).unwrap();
+        let left = "SELECT count(*), min(workers), (SELECT count(*) FROM history) FROM decisions";
+        assert_eq!(connection.query_row(left, [], |row| row.try_into()), Ok((MOST_DECISIONS, 501, 1)));
+    }
+}

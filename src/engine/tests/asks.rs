@@ -117,3 +117,21 @@ fn a_broker_restart_makes_no_negative_or_huge_rate() {
         assert!(second < 100 || (4..=8).contains(&decision.desired), "{second}: {decision:?}");
     }
 }
+
+#[test]
+fn one_burst_is_not_a_rate_however_the_readings_fall() {
+    // After a long sleep; and in the first seconds of a daemon, whose promise is long.
+    for (latency, before) in [("30s", [1, 31, 61]), ("10m", [1, 2, 3])] {
+        let mut rig = Rig::new(Policy { latency: latency.parse().unwrap(), ..policy(100, "1/s") }, 0);
+        for second in before {
+            rig.second = second;
+            rig.step(&queue(0, 0));
+        }
+        rig.second += before[1] - before[0] - 1;
+        let counts = rig.counts(20, &Reading { arrived: Some(500), ..queue(0, 500) });
+        assert!(
+            counts.iter().all(|count| f64::from(*count) <= (500.0 / rig.engine.policy.latency.seconds()).ceil()),
+            "{counts:?}"
+        );
+    }
+}

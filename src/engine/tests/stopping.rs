@@ -97,3 +97,12 @@ fn a_pool_blocked_by_workers_that_will_not_stop_says_so() {
     let (_, decision) = Rig::new(wanting(0, 1), 0).plan(&queue(50, 0), &[signalled("hung", 60)], &[]);
     assert_eq!((decision.desired, decision.warnings.last()), (0, Some(&Warning::Blocked { count: 1 })));
 }
+
+#[test]
+fn jobs_that_one_worker_has_prefetched_keep_only_that_worker() {
+    let (mut rig, workers) = (Rig::new(wanting(0, 9), 0), [worker("a", 60), worker("b", 60), worker("c", 60)]);
+    let hints = [("a", IDLE), ("b", holding(1)), ("c", IDLE)];
+    let (_, decision) = rig.plan(&queue(0, 500), &workers, &hints);
+    assert!(rig.engine.wants_hints(&decision, &workers));
+    assert_eq!(rig.plan(&queue(0, 500), &workers, &hints).0.stop, ["a", "c"]);
+}
