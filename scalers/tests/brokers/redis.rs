@@ -312,3 +312,15 @@ async fn a_hung_server_shows_no_consumers_and_spoils_no_later_reading() {
     proxy.restore();
     assert_eq!(reader.read().await.waiting, 2);
 }
+
+#[tokio::test]
+async fn large_entries_are_counted_a_few_at_a_time() {
+    let redis = process::Process::redis("").await;
+    let body = "x".repeat(100_000);
+    for id in 1..=40 {
+        redis.run(&format!("XADD jobs {id}-0 job {body}"));
+    }
+    redis.run("XGROUP CREATE jobs g 2-0; XDEL jobs 20-0");
+    assert_eq!(redis.reader(json!({"stream": "jobs", "group": "g"})).read().await.waiting, 37);
+    assert!(redis.statistic("cmdstat_xrange:calls=") > 15);
+}
