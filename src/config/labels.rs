@@ -14,7 +14,7 @@ use super::{
 };
 use crate::targets::TargetConfig;
 
-const SOURCE_KEYS: [&str; 29] = [
+const SOURCE_KEYS: [&str; 32] = [
     "type",
     "url",
     "username",
@@ -23,7 +23,10 @@ const SOURCE_KEYS: [&str; 29] = [
     "stream",
     "group",
     "sorted_set",
-    "score_unit",
+    "sentinel_master",
+    "sentinel_username",
+    "sentinel_password",
+    "other_hosts",
     "framework",
     "queue",
     "prefix",

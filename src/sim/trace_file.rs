@@ -64,7 +64,11 @@ impl Trace {
     /// Reads CSV. Rows may be in any order, and buckets that are left out are empty.
     pub fn read(file: impl Read) -> Result<Self, TraceError> {
         let mut file = BufReader::new(file.take(LARGEST_FILE + 1));
-        let delimiter = delimiter(file.fill_buf()?);
+        let start = file.fill_buf()?;
+        if start.contains(&b'\r') && !start.contains(&b'\n') {
+            return Err(TraceError::File("ends its lines with CR alone; save it with LF or CRLF".into()));
+        }
+        let delimiter = delimiter(start);
         let mut reader = ReaderBuilder::new()
             .has_headers(false)
             .flexible(true)
@@ -78,7 +82,7 @@ impl Trace {
             // A record's own position is that of the empty lines before it.
             let line = reader.position().line() - 1;
             record.set_position(Some(reader.position().clone().set_line(line).clone()));
-            if record.iter().all(str::is_empty) || record[0].starts_with('#') {
+            if record.iter().all(str::is_empty) || record[0].starts_with("# ") {
                 continue;
             }
             if layout.is_none() && is_data(&record, titles.last()) {
@@ -263,6 +267,7 @@ mod tests {
             ("seconds,arrivals\n0,1\n\n1,many\n", "line 4: `many` is not a count"),
             ("seconds,arrivals\r\n0,1\r\n1,-2\r\n", "line 3: `-2` is not a count"),
             ("seconds,arrivals\nsoon,1\n1,1\n", "line 2: `soon` is not a time"),
+            ("seconds,arrivals\n0,1\n#VALUE!,1\n", "line 3: `#VALUE!` is not a time"),
             ("oops,1\n1,1\n", "line 1: neither a header"),
             ("seconds,arrivals\n0,1\n1\n", "line 3: `` is not a count"),
             ("seconds,arrivals\n0,1,200\n", "line 2: 3 fields"),
