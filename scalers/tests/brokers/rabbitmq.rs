@@ -171,10 +171,17 @@ async fn a_single_active_consumer_queue_can_use_one_consumer() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_pattern_sums_the_queues_that_it_matches() {
-    let mut queues = Vec::new();
+    // The publisher stays connected: the broker can lose the statistics of a channel that has closed.
+    let (client, mut queues) = (Client::new().await, Vec::new());
+    client.channel.confirm_select(Default::default()).await.unwrap();
     for count in [3, 5, 50] {
-        queues.push(Queue::new(Broker::RabbitMq).await);
-        fill(queues.last().unwrap(), count).await;
+        let queue = Queue::new(Broker::RabbitMq).await;
+        for _ in 0..count {
+            let name = queue.name().into();
+            let sent = client.channel.basic_publish("".into(), name, Default::default(), b"", Default::default());
+            sent.await.unwrap().await.unwrap();
+        }
+        queues.push(queue);
     }
     let _held = queues[1].take(2).await;
     let source = source(json!({"queue_pattern": format!("^({}|{})$", queues[0].name(), queues[1].name())}));
