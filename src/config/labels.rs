@@ -14,7 +14,7 @@ use super::{
 };
 use crate::targets::TargetConfig;
 
-const SOURCE_KEYS: [&str; 32] = [
+const SOURCE_KEYS: &[&str] = &[
     "type",
     "url",
     "username",
@@ -47,6 +47,9 @@ const SOURCE_KEYS: [&str; 32] = [
     "arrived_pointer",
     "completed_pointer",
     "headers",
+    "token",
+    "stuck_after",
+    "cloudwatch",
 ];
 const KAFKA_PROPERTIES: [&str; 8] = [
     "security.protocol",
@@ -105,7 +108,7 @@ fn permit(path: &[&str], value: &str) -> Result<(), Problem> {
         [top, key, ..] if same_name(top, "target") && !among(key, &["warm", "busy"]) => {
             "a label's target is always its own service".into()
         }
-        [top, key, ..] if same_name(top, "source") && !among(key, &SOURCE_KEYS) => {
+        [top, key, ..] if same_name(top, "source") && !among(key, SOURCE_KEYS) => {
             format!("a label may set only {}; put the pool in the config file", SOURCE_KEYS.join(", "))
         }
         [_, key, property] if same_name(key, "properties") && !KAFKA_PROPERTIES.contains(&property) => {
