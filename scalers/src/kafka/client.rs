@@ -48,7 +48,7 @@ impl Connector {
     }
 
     pub fn consumer(&self, group: &str) -> Result<BaseConsumer<Context>, Fault> {
-        let context = Context { tokens: self.tokens.clone(), events: AtomicU64::new(0), trouble: Mutex::new(None) };
+        let context = Context { tokens: self.tokens.clone(), ..Context::default() };
         self.config.clone().set("group.id", group).create_with_context(context).map_err(|error| {
             let cause = if let KafkaError::ClientCreation(cause) = error { cause } else { "bad settings".into() };
             Fault::new(format!("the client cannot start: {cause}"), "Check `properties`")
@@ -200,12 +200,32 @@ fn offsets(reply: &TopicPartitionList) -> KafkaResult<Offsets> {
 }
 
 /// Keeps librdkafka's line for every failed connection out of the log: the reading's error says it once.
+#[derive(Default)]
 pub(super) struct Context {
     tokens: Option<Arc<Tokens>>,
     /// Counts the events that a poll handles without returning them.
     events: AtomicU64,
     /// Why connections fail. A query only times out, and librdkafka does not repeat the cause each time.
     trouble: Mutex<Option<Fault>>,
+    most_fetches: AtomicU64,
+}
+
+impl Context {
+    /// The most fetches that one broker has been sent, as of the last statistics.
+    pub fn most_fetches(&self) -> u64 {
+        self.most_fetches.load(Relaxed)
+    }
+}
+
+/// The little that is needed of librdkafka's statistics, which are mostly about partitions.
+#[derive(serde::Deserialize)]
+struct Statistics {
+    brokers: HashMap<String, BrokerStatistics>,
+}
+
+#[derive(serde::Deserialize)]
+struct BrokerStatistics {
+    req: HashMap<String, u64>,
 }
 
 impl ClientContext for Context {
@@ -216,8 +236,12 @@ impl ClientContext for Context {
         tracing::debug!(facility, "librdkafka: {message}");
     }
 
-    fn stats_raw(&self, _statistics: &[u8]) {
+    fn stats_raw(&self, statistics: &[u8]) {
         self.events.fetch_add(1, Relaxed);
+        if let Ok(Statistics { brokers }) = serde_json::from_slice(statistics) {
+            let most = brokers.values().filter_map(|broker| broker.req.get("Fetch").copied()).max();
+            self.most_fetches.store(most.unwrap_or(0), Relaxed);
+        }
     }
 
     fn error(&self, error: KafkaError, reason: &str) {

@@ -50,6 +50,24 @@ async fn a_record_that_came_before_the_watch_began_wakes_too() {
     assert_eq!(reader.read().await.waiting, 1);
 }
 
+/// The test broker answers an empty fetch at once, and the watch has turned to polling by the end of the wait.
+/// librdkafka's own broker holds it.
+#[tokio::test(flavor = "multi_thread")]
+async fn a_long_sleep_ends_with_a_record_whether_or_not_the_broker_holds_a_fetch() {
+    let (queue, cluster) = (Queue::kafka(1).await, MockCluster::new(1).unwrap());
+    cluster.create_topic(queue.name(), 1, 1).unwrap();
+    let sleep_and_wake = async |brokers: String| {
+        let mut reader = Reader::new(with(queue.source(), json!({"brokers": brokers})));
+        watched(&mut reader).await;
+        assert!(timeout(Duration::from_secs(5), reader.0.arrival()).await.is_err(), "woken by nothing");
+        let producer: FutureProducer = rdkafka::ClientConfig::new().set("bootstrap.servers", brokers).create().unwrap();
+        producer.send(FutureRecord::<(), _>::to(queue.name()).payload("job"), PATIENCE).await.unwrap();
+        timeout(PATIENCE, reader.0.arrival()).await.unwrap();
+        assert_eq!(reader.read().await.waiting, 1);
+    };
+    tokio::join!(sleep_and_wake(testkit::servers::kafka_brokers()), sleep_and_wake(cluster.bootstrap_servers()));
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn a_cut_connection_ends_the_long_poll_interval() {
     let queue = Queue::kafka(1).await;

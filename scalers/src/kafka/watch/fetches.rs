@@ -1,11 +1,11 @@
-//! Waking on a record: one client for a cluster keeps a fetch waiting at the end of every sleeping pool's partitions.
+//! The watch as it should be: a fetch that the broker holds until a record comes.
 
 use std::{
-    collections::{BTreeMap, HashMap, HashSet},
+    collections::{HashMap, HashSet},
     sync::{
         Arc, Weak,
-        atomic::{AtomicBool, Ordering::Relaxed},
-        mpsc::{Receiver, Sender, channel},
+        atomic::Ordering::Relaxed,
+        mpsc::{Receiver, Sender},
     },
     time::Duration,
 };
@@ -15,90 +15,33 @@ use rdkafka::{
     consumer::{BaseConsumer, Consumer, base_consumer::PartitionQueue},
     error::KafkaError,
 };
-use tokio::sync::watch;
 
-use super::{
+use super::{Bell, Order};
+use crate::kafka::{
     client::{Connector, Context, list, serve_events},
     lag::PartitionId,
 };
 
 /// A pool that has just gone to sleep joins the next fetch, so this is also how long it may go unwatched.
 const LONG_POLL: Duration = Duration::from_millis(500);
+/// A broker that holds fetches gets 4 between two counts, and a few more for each change. Far more is a busy loop.
+const COUNT_EVERY_MS: &str = "2000";
+const SPARE_FETCHES: u64 = 50;
+const FETCHES_PER_ORDER: u64 = 3;
 
-/// The end of each partition.
-pub(super) type Ends = BTreeMap<PartitionId, u64>;
-
-/// One sleeping source's watch. It rings once: for a record, or because the watch has failed.
-pub(super) struct Bell {
-    pub ends: Ends,
-    rung: watch::Sender<bool>,
-    /// Every partition has answered a fetch.
-    confirmed: AtomicBool,
+/// Watches until it is told to stop. If a broker answers fetches at once, it gives up and returns its bells.
+pub(super) fn run(
+    connector: &Connector,
+    group: &str,
     orders: Sender<Order>,
-}
-
-impl Bell {
-    pub async fn rings(&self) {
-        _ = self.rung.subscribe().wait_for(|rung| *rung).await;
-    }
-
-    pub fn has_rung(&self) -> bool {
-        *self.rung.borrow()
-    }
-
-    pub fn is_reliable(&self) -> bool {
-        self.confirmed.load(Relaxed) && !self.has_rung()
-    }
-
-    fn ring(&self) {
-        self.rung.send_replace(true);
-    }
-}
-
-impl Drop for Bell {
-    fn drop(&mut self) {
-        _ = self.orders.send(Order::Release(self.ends.keys().cloned().collect()));
-    }
-}
-
-enum Order {
-    Watch(Weak<Bell>),
-    Release(Vec<PartitionId>),
-    /// A partition's queue has something in it.
-    Inspect(PartitionId),
-    ServeEvents,
-    Stop,
-}
-
-pub(super) struct Watcher(Sender<Order>);
-
-impl Watcher {
-    /// If the thread or its client cannot start, no bell rings or is reliable, and pools are polled as usual.
-    pub fn start(connector: &Connector, group: &str) -> Self {
-        let (orders, inbox) = channel();
-        let (connector, group, sender) = (connector.fetching(LONG_POLL), group.to_owned(), orders.clone());
-        _ = std::thread::Builder::new().name("kafka-watch".into()).spawn(move || {
-            let Ok(mut consumer) = connector.consumer(&group) else { return };
-            let events = sender.clone();
-            consumer.set_nonempty_callback(move || _ = events.send(Order::ServeEvents));
-            serve_events(&consumer);
-            Fetches { posts: HashMap::new(), consumer: Arc::new(consumer), orders: sender }.run(&inbox);
-        });
-        Self(orders)
-    }
-
-    pub fn bell(&self, ends: Ends) -> Arc<Bell> {
-        let (rung, confirmed) = (watch::Sender::new(false), AtomicBool::new(false));
-        let bell = Arc::new(Bell { ends, rung, confirmed, orders: self.0.clone() });
-        _ = self.0.send(Order::Watch(Arc::downgrade(&bell)));
-        bell
-    }
-}
-
-impl Drop for Watcher {
-    fn drop(&mut self) {
-        _ = self.0.send(Order::Stop);
-    }
+    inbox: &Receiver<Order>,
+) -> Option<Vec<Weak<Bell>>> {
+    let mut connector = connector.fetching(LONG_POLL);
+    connector.config.set("statistics.interval.ms", COUNT_EVERY_MS);
+    let (mut consumer, events) = (connector.consumer(group).ok()?, orders.clone());
+    consumer.set_nonempty_callback(move || _ = events.send(Order::ServeEvents));
+    serve_events(&consumer);
+    Fetches { posts: HashMap::new(), consumer: Arc::new(consumer), orders }.run(inbox)
 }
 
 /// A partition being fetched. Its queue is its own, so fetching pauses at the first batch, and errors have a name.
@@ -117,8 +60,10 @@ struct Fetches {
 }
 
 impl Fetches {
-    fn run(mut self, inbox: &Receiver<Order>) {
+    fn run(mut self, inbox: &Receiver<Order>) -> Option<Vec<Weak<Bell>>> {
+        let (mut fetches_before, mut allowed) = (0, SPARE_FETCHES);
         for order in inbox {
+            allowed += FETCHES_PER_ORDER;
             match order {
                 Order::Watch(bell) => bell.upgrade().iter().for_each(|bell| self.watch(bell)),
                 Order::Release(mut ids) => {
@@ -130,9 +75,20 @@ impl Fetches {
                     self.end(&Vec::from_iter(self.posts.keys().cloned()));
                 }
                 Order::ServeEvents => {}
-                Order::Stop => return,
+                Order::Stop => break,
+            }
+            let fetches = self.consumer.context().most_fetches();
+            if fetches > fetches_before + allowed {
+                let mut bells: Vec<_> = self.posts.into_values().flat_map(|post| post.bells).collect();
+                bells.sort_by_key(Weak::as_ptr);
+                bells.dedup_by(|a, b| a.ptr_eq(b));
+                return Some(bells);
+            }
+            if fetches != fetches_before {
+                (fetches_before, allowed) = (fetches, SPARE_FETCHES);
             }
         }
+        None
     }
 
     fn watch(&mut self, bell: &Arc<Bell>) {
