@@ -5,6 +5,7 @@ mod asks;
 mod backlog;
 mod backoff;
 mod deadline;
+mod decision;
 mod fleet;
 mod flow;
 mod model;
@@ -33,6 +34,7 @@ use self::{
     retire::{Retirement, Situation},
 };
 pub use self::{
+    decision::{Decision, Figures},
     fleet::{Fleet, Hint, Plan, Worker, WorkerState},
     policy::{Fallback, Pacing, Policy, StopOrder},
     reason::Reason,
@@ -55,84 +57,6 @@ pub enum Queue<'a> {
     Partial(&'a Reading),
     /// Nothing is known.
     Unreadable,
-}
-
-/// A count, and how it was reached.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Decision {
-    /// The workers to run, not counting those that drain.
-    pub desired: u32,
-    /// The largest ask, then each rule that changed it, in order.
-    pub reasons: Vec<Reason>,
-    /// Every ask for workers.
-    pub asks: Vec<(u32, Reason)>,
-    /// Every ceiling, whether it bound or not.
-    pub ceilings: Vec<(u32, Reason)>,
-    /// What the operator should know.
-    pub warnings: Vec<Warning>,
-    /// The numbers behind it.
-    pub figures: Figures,
-    /// When the decision may change with no new message, if a timer is running.
-    pub wake_in: Option<Duration>,
-}
-
-/// The numbers behind a decision. `None` is unknown.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Figures {
-    /// Messages arriving each second.
-    pub arrival_rate: Option<f64>,
-    /// Messages that one worker handles each second.
-    pub throughput: Option<f64>,
-    /// The most workers that can be given work.
-    pub max_useful: Option<u32>,
-    /// Waiting ÷ latency ÷ throughput.
-    pub by_backlog: Option<u32>,
-    /// Arrival rate ÷ throughput.
-    pub by_arrivals: Option<u32>,
-    /// Seconds from a start request to a ready worker.
-    pub startup: f64,
-    /// Seconds that the oldest message has waited.
-    pub oldest_age: Option<f64>,
-    /// That, or the wait ahead of a message that arrives now if it is longer.
-    pub expected_wait: Option<f64>,
-}
-
-impl Decision {
-    /// Enters an ask; the largest wins, and among equals the first.
-    fn ask(&mut self, count: u32, reason: Reason) {
-        if count > 0 {
-            self.asks.push((count, reason.clone()));
-        }
-        if count > self.desired {
-            self.desired = count;
-            self.reasons.clear();
-            self.reasons.push(reason);
-        }
-    }
-
-    fn raise_to(&mut self, floor: u32, reason: Reason) {
-        if floor > self.desired {
-            self.desired = floor;
-            self.reasons.push(reason);
-        }
-    }
-
-    fn lower_to(&mut self, ceiling: u32, reason: Reason) {
-        if ceiling < self.desired {
-            self.desired = ceiling;
-            self.reasons.push(reason);
-        }
-    }
-
-    fn cap(&mut self, ceiling: u32, reason: Reason) {
-        self.ceilings.push((ceiling, reason.clone()));
-        self.lower_to(ceiling, reason);
-    }
-
-    fn wake_within(&mut self, delay: Seconds) {
-        let delay = Duration::try_from_secs_f64(delay).unwrap_or_default();
-        self.wake_in = Some(self.wake_in.map_or(delay, |sooner| sooner.min(delay)));
-    }
 }
 
 /// The state machine for one pool.
