@@ -80,6 +80,11 @@ impl Drop for Client {
 }
 
 impl Client {
+    /// Closes it on this thread.
+    pub fn close(mut self) {
+        self.0 = None;
+    }
+
     /// Runs a blocking query, and explains its failure.
     pub fn ask<T>(&self, query: impl FnOnce(&BaseConsumer<Context>) -> KafkaResult<T>) -> Result<T, Fault> {
         serve_events(self);

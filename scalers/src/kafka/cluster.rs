@@ -65,7 +65,7 @@ impl Cluster {
                 peeker: Peeker::new(&connector, group, reads_aborted),
                 connector,
                 group: group.to_owned(),
-                turns: Arc::new(Semaphore::new(2 * CROWD)),
+                turns: Arc::new(Semaphore::new(CROWD)),
                 client: Mutex::default(),
                 watcher: OnceLock::new(),
                 all_topics: Mutex::default(),

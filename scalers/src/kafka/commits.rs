@@ -10,7 +10,6 @@ use std::{
 use super::{
     client::{Client, Offsets},
     cluster::Cluster,
-    group::Members,
     lag::PartitionId,
 };
 use crate::probe::Fault;
@@ -45,11 +44,10 @@ impl Commits {
         cluster: &Arc<Cluster>,
         group: &str,
         ids: &[PartitionId],
-        members: Option<&Members>,
+        has_members: bool,
         deadline: Instant,
     ) -> Result<Offsets, Fault> {
         let now = Instant::now();
-        let has_members = members.is_none_or(|members| members.count > 0);
         let is_idle = |moved_at: Option<Instant>| {
             cluster.is_crowded() && !has_members && moved_at.is_none_or(|at| now - at > AT_WORK_FOR)
         };
@@ -70,8 +68,9 @@ impl Commits {
         if offsets.as_ref().is_ok_and(|offsets| self.last.as_ref().is_some_and(|known| known.offsets != *offsets)) {
             self.moved_at = Some(now);
         }
-        if is_idle(self.moved_at) {
-            self.client = None;
+        if let Some(client) = self.client.take_if(|_| is_idle(self.moved_at)) {
+            // Within this reading's turn, so that clients are not opened faster than they close.
+            client.close();
         }
         let offsets = offsets.inspect_err(|_| self.last = None)?;
         // Pools start together, and must not all come back together.

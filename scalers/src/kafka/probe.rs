@@ -20,12 +20,14 @@ use crate::{
 
 /// With a fetch waiting, a reading has only new partitions and moved commits to find.
 const WATCHED_POLL: Duration = Duration::from_secs(10);
+/// However many pools sleep on a cluster, they are read at most 50 times a second in all.
+const SLEEPING_POLL_PER_POOL: Duration = Duration::from_millis(20);
 /// A watch that failed, as it does without the right to Read, is not tried again at once.
 const WATCH_PAUSE: Duration = Duration::from_secs(30);
 /// A reading stops this much early, to report librdkafka's cause rather than a bare timeout.
 const MARGIN: Duration = Duration::from_millis(750);
 /// A reading that gets its turn with less time than this would only waste it.
-const SHORTEST_TURN: Duration = Duration::from_secs(1);
+const SHORTEST_TURN: Duration = Duration::from_secs(2);
 
 pub(super) struct KafkaProbe {
     brokers: String,
@@ -88,6 +90,8 @@ impl Probe for KafkaProbe {
     }
 
     fn sleeping_poll(&self) -> Duration {
-        if self.bell.as_ref().is_some_and(|bell| bell.is_reliable()) { WATCHED_POLL } else { self.default_poll() }
+        let is_watched = self.bell.as_ref().is_some_and(|bell| bell.is_reliable());
+        let poll = if is_watched { WATCHED_POLL } else { self.default_poll() };
+        poll.max(SLEEPING_POLL_PER_POOL * self.cluster.pools() as u32)
     }
 }

@@ -48,12 +48,13 @@ pub(super) struct Reader {
     commits: Commits,
     ends: Ends,
     hollows: Hollows,
+    was_behind: bool,
 }
 
 impl Reader {
     pub fn new(cluster: Arc<Cluster>, group: String, selection: Selection, lag: Lag) -> Self {
         let (commits, ends, hollows) = Default::default();
-        Self { cluster, group, selection, lag, layout: None, members: None, commits, ends, hollows }
+        Self { cluster, group, selection, lag, layout: None, members: None, commits, ends, hollows, was_behind: false }
     }
 
     /// `woken` says that a record has come to a sleeping pool.
@@ -70,6 +71,7 @@ impl Reader {
         let mut reading = self.lag.reading(&partitions, self.members.as_ref(), Instant::now());
         reading.warnings.extend(layout.missing_topics.iter().map(|topic| does_not_exist(topic)));
         reading.warnings.extend(self.hollows.warning());
+        self.was_behind = reading.waiting > 0;
         self.layout = Some(layout);
         Ok((reading, self.ends.clone()))
     }
@@ -86,7 +88,9 @@ impl Reader {
             Some(commits) => commits,
             None => {
                 self.members = self.cluster.members(&self.group, deadline);
-                self.commits.read(&self.cluster, &self.group, ids, self.members.as_ref(), deadline)?
+                // Where the cluster will not say, a group with nothing to do is taken to be empty.
+                let has_members = self.members.as_ref().map_or(self.was_behind, |members| members.count > 0);
+                self.commits.read(&self.cluster, &self.group, ids, has_members, deadline)?
             }
         };
         let ends = client.edges(ids, Offset::End, deadline)?;

@@ -45,7 +45,7 @@ async fn watched(reader: &mut Reader) {
     eventually("the watch to be in place", async || {
         reader.0.read().await.ok()?;
         _ = tokio::time::timeout(Duration::from_millis(200), reader.0.arrival()).await;
-        (reader.0.sleeping_poll() > reader.0.default_poll()).then_some(())
+        (reader.0.sleeping_poll() >= Duration::from_secs(10)).then_some(())
     })
     .await;
 }
