@@ -5,6 +5,7 @@
 //! [`targets::Target`] moves the workers toward it. The [`daemon`] runs that loop for each pool.
 #![warn(missing_docs)]
 
+mod adopt;
 pub mod cli;
 pub mod config;
 pub mod daemon;

@@ -16,6 +16,7 @@ use tracing::level_filters::LevelFilter;
 
 use self::{client::Daemon, logging::LogFormat};
 use crate::{
+    adopt::{self, Unusable},
     config::{Config, ConfigError},
     daemon, demo,
 };
@@ -95,11 +96,36 @@ Examples:
     Simulate(Box<simulate::Options>),
     /// Watch workers follow a queue for a minute; needs no config, broker or registry
     Demo(demo::Options),
+    /// Write a first config and the sidecar's lines for a Compose project; overwrites nothing
+    #[command(after_help = "Examples:\n  tidegate init\n  tidegate init -f compose.prod.yaml --worker mailer --print")]
+    Init(adopt::init::Options),
+    /// Turn another autoscaler's settings into a config, on stdout
+    #[command(subcommand)]
+    Import(Import),
+    /// Print the config's JSON Schema, for editors
+    Schema {
+        /// Print a reference of every key instead
+        #[arg(long)]
+        markdown: bool,
+    },
     /// Print a shell's completions
     #[command(after_help = "Example:\n  tidegate completions bash > /etc/bash_completion.d/tidegate")]
     Completions { shell: clap_complete::Shell },
     #[command(hide = true)]
     DemoWorker(demo::WorkerOptions),
+}
+
+#[derive(Subcommand)]
+enum Import {
+    /// From ScaledObjects and their TriggerAuthentications; lists what is not carried over
+    #[command(
+        after_help = "Example:\n  kubectl get scaledobjects,triggerauthentications -o yaml | tidegate import keda -"
+    )]
+    Keda {
+        /// YAML or JSON, or - for stdin
+        #[arg(required = true, value_name = "FILE")]
+        files: Vec<PathBuf>,
+    },
 }
 
 /// The command line asks for something that cannot be done.
@@ -121,7 +147,11 @@ pub fn main() -> ExitCode {
     });
     result.unwrap_or_else(|error| {
         eprintln!("error: {error:#}");
-        ExitCode::from(if error.is::<ConfigError>() || error.is::<WrongCall>() { 2 } else { 1 })
+        ExitCode::from(if error.is::<ConfigError>() || error.is::<WrongCall>() || error.is::<Unusable>() {
+            2
+        } else {
+            1
+        })
     })
 }
 
@@ -139,6 +169,14 @@ async fn execute(Cli { config, command, .. }: Cli) -> anyhow::Result<ExitCode> {
         Command::Explain(explain) => explain.run(&config).await?,
         Command::Freeze(freeze) => freeze.run(&config).await?,
         Command::Resume(resume) => resume.run(&config).await?,
+        Command::Init(options) => report::emit(adopt::init::run(&options, config.given.as_deref())?)?,
+        Command::Import(Import::Keda { files }) => {
+            let (config, findings) = adopt::keda::import(&files)?;
+            report::emit(config.trim_end())?;
+            eprintln!("{findings}");
+        }
+        Command::Schema { markdown: true } => report::emit(adopt::reference::markdown())?,
+        Command::Schema { markdown: false } => report::emit(format!("{:#}", adopt::schema::of_file()))?,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "tidegate", &mut script);
