@@ -74,11 +74,25 @@ impl PoolConfig {
             {
                 insert(&mut root, &split(path), value)?;
             }
+            let mut numbered: BTreeMap<u8, Node> = BTreeMap::new();
             for (name, value) in labels {
-                let path = split(name);
+                // `name:value` in a list of labels is all name, and may hold a password.
+                if let Some((start, _)) = name.split_once(|c: char| !c.is_ascii_alphanumeric() && !"._-".contains(c)) {
+                    return Err(Problem::new("write a label as `name: value`, or in a list as name=value").under(start));
+                }
+                let (number, plain) = without_source_number(name);
+                let path = split(&plain);
+                let (node, place) = match number {
+                    Some(number) => (numbered.entry(number).or_insert_with(map), &path[1..]),
+                    None => (&mut root, &path[..]),
+                };
                 permit(&path, value)
-                    .and_then(|()| insert(&mut root, &path, value))
+                    .and_then(|()| insert(node, place, value))
                     .map_err(|problem| problem.under(name))?;
+            }
+            if let (Value::Map(entries), false) = (&mut root.value, numbered.is_empty()) {
+                let node = Node { line: 0, value: Value::List(numbered.into_values().collect()) };
+                entries.push(Entry { key: "source".into(), line: 0, node });
             }
             read_pool(&root, Surroundings::none())
         };
@@ -97,6 +111,15 @@ fn map() -> Node {
     Node { line: 0, value: Value::Map(Vec::new()) }
 }
 
+/// `source.1.list` is `source.list` of the source numbered 1.
+fn without_source_number(name: &str) -> (Option<u8>, String) {
+    let numbered = name.strip_prefix("source.").and_then(|rest| rest.split_once('.'));
+    match numbered.and_then(|(number, rest)| Some((number.parse().ok()?, rest))) {
+        Some((number, rest)) => (Some(number), format!("source.{rest}")),
+        None => (None, name.to_owned()),
+    }
+}
+
 fn split(name: &str) -> Vec<&str> {
     let in_free_map = name.split('.').nth(1).is_some_and(|second| FREE_MAPS.iter().any(|map| same_name(second, map)));
     name.splitn(if in_free_map { 3 } else { MOST_DEPTH }, '.').collect()
@@ -109,7 +132,12 @@ fn permit(path: &[&str], value: &str) -> Result<(), Problem> {
             "a label's target is always its own service".into()
         }
         [top, key, ..] if same_name(top, "source") && !among(key, SOURCE_KEYS) => {
-            format!("a label may set only {}; put the pool in the config file", SOURCE_KEYS.join(", "))
+            match SOURCE_KEYS.iter().find(|known| strsim::damerau_levenshtein(known, key) <= 2) {
+                Some(known) => format!("unknown key `{key}`; did you mean `{known}`?"),
+                None => {
+                    "is not a key that a label may set; if the source has it, put the pool in the config file".into()
+                }
+            }
         }
         [_, key, property] if same_name(key, "properties") && !KAFKA_PROPERTIES.contains(&property) => {
             format!("a label may set only {}; put the pool in the config file", KAFKA_PROPERTIES.join(", "))
@@ -144,7 +172,8 @@ fn is_at_aws(url: &str) -> bool {
 /// PostgreSQL's URLs can name sockets and files, in the host or in an option.
 fn may_name_a_path(url: &str) -> bool {
     let Ok(url) = reqwest::Url::parse(url) else { return true };
-    let options = url.scheme().starts_with("postgres") && url.query_pairs().any(|(name, _)| name != "sslmode");
+    let options = url.scheme().starts_with("postgres")
+        && (url.fragment().is_some() || url.query_pairs().any(|(name, _)| name != "sslmode"));
     options || url.host_str().is_none_or(|host| host.contains('%'))
 }
 
@@ -202,6 +231,17 @@ mod tests {
     }
 
     #[test]
+    fn numbered_sources_are_a_list_and_a_mistyped_label_shows_no_secret() {
+        let source = |n| {
+            [("type", "http".into()), ("url", format!("http://q/{n}")), ("pointer", "/n".into())]
+                .map(|(key, value)| (format!("source.{n}.{key}"), value))
+        };
+        let labels = [1, 2].into_iter().flat_map(source).chain([("max".into(), "1".into())]).collect();
+        assert_eq!(PoolConfig::from_labels("shop", "worker", &labels).unwrap().sources.len(), 2);
+        assert!(!from(&[("source.url:redis://:hunter2@redis", "")]).unwrap_err().contains("hunter2"));
+    }
+
+    #[test]
     fn a_label_reaches_nothing_of_the_daemon_or_of_another_project() {
         for label in [
             ("target.type", "process"),
@@ -218,6 +258,8 @@ mod tests {
             ("source.queue_url", "http://127.0.0.1:1/1/q"),
             ("source.url", "postgres://%2Frun%2Fpostgresql/db"),
             ("source.url", "postgres://db/db?host=/run"),
+            ("source.url", "postgres://db/db#?host=/run"),
+            ("source.2.ca_file", "/etc/hostname"),
         ] {
             let error = from(&[label]).unwrap_err();
             assert!(error.contains(&format!("tidegate.{}: ", label.0)) && !error.contains("unknown key"), "{error}");

@@ -50,13 +50,24 @@ impl Discovery {
         self.services.retain(|name, service| {
             service.gone_since =
                 (!labelled.contains_key(name)).then(|| service.gone_since.unwrap_or_else(Instant::now));
-            service.gone_since.is_none_or(|since| since.elapsed() < KEPT_WHEN_GONE)
+            let kept = service.gone_since.is_none_or(|since| since.elapsed() < KEPT_WHEN_GONE);
+            if !kept {
+                tracing::info!(pool = name, "the pool has ended with its service");
+            }
+            kept
         });
         for (name, labels) in labelled.extract_if(|_, labels| !labels.is_empty()) {
             let parsed = PoolConfig::from_labels(&project, &name, &labels);
             let service =
-                self.services.entry(name).or_insert(Service { config: None, problem: None, gone_since: None });
+                self.services.entry(name.clone()).or_insert(Service { config: None, problem: None, gone_since: None });
             service.problem = parsed.as_ref().err().map(ToString::to_string);
+            if parsed.as_ref().is_ok_and(|config| service.config.as_ref() != Some(config)) {
+                tracing::info!(
+                    pool = name,
+                    "the service's labels describe {} pool",
+                    if service.config.is_some() { "a changed" } else { "a new" }
+                );
+            }
             service.config = parsed.ok().or(service.config.take());
         }
         self.services.retain(|name, _| !labelled.contains_key(name));

@@ -32,6 +32,8 @@ impl Freezes {
     /// `None` for `pool` is every pool, and for `freeze` is to resume.
     pub fn set<'a>(&mut self, pool: Option<&str>, freeze: Option<Freeze>, all: impl Iterator<Item = &'a String>) {
         match (pool, freeze) {
+            // When it ends, the pools that were frozen before are frozen still.
+            (None, Some(freeze @ Freeze { until: Some(_), .. })) => drop(self.0.insert(EVERY_POOL.to_owned(), freeze)),
             (None, _) => self.0 = freeze.into_iter().map(|freeze| (EVERY_POOL.to_owned(), freeze)).collect(),
             (Some(pool), Some(freeze)) => drop(self.0.insert(pool.to_owned(), freeze)),
             (Some(pool), None) => {

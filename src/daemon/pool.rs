@@ -193,7 +193,8 @@ impl Pool {
         error.into_iter().for_each(|error| status.add_error(error.0));
         let asleep = [status.desired, status.workers, status.draining] == [Some(0); 3]
             && status.waiting == Some(0)
-            && status.error.is_none();
+            && status.error.is_none()
+            && assessment.observed.as_ref().is_ok_and(|seen| !seen.holding_off);
         let timer = assessment.decision.wake_in;
         self.publish(status, assessment);
         self.rhythm.rest(began, asleep, timer, &mut self.sources, &self.target.changes(), &self.slot.orders).await;
@@ -232,11 +233,7 @@ impl Pool {
         if seen.holding_off || freeze.is_some_and(|freeze| freeze.at.is_none()) {
             let unstarted: Vec<String> =
                 seen.workers.iter().filter(|worker| worker.age.is_none()).map(|worker| worker.id.clone()).collect();
-            return if unstarted.is_empty() {
-                Ok(())
-            } else {
-                self.target.apply(&Plan { stop: unstarted, ..Plan::default() }).await
-            };
+            return self.target.apply(&Plan { stop: unstarted, ..Plan::default() }).await;
         }
         if self.engine.wants_hints(decision, &seen.workers) {
             *hints = self.target.hints(self.sources.consumers().await).await;

@@ -69,22 +69,18 @@ impl Engine {
         }
         self.ask_for_deadlines(busy, decision);
         decision.ask(parallelism::stuck(reading).min(1) as u32, Reason::Stuck);
-        decision.ask(
-            waiting.min(1) as u32,
-            if throughput.is_some() { Reason::Uncommitted { waiting } } else { Reason::Measuring },
-        );
+        if decision.desired == 0 && waiting > 0 {
+            decision.ask(1, if throughput.is_some() { Reason::Uncommitted { waiting } } else { Reason::Measuring });
+        }
         if let Some((count, partitions)) = self.model.parallelism.evened(decision.desired) {
             decision.raise_to(count, Reason::Even { count, partitions });
         }
-        if policy.throughput.is_none() {
-            let step = if throughput.is_some() { STEP_WHEN_MEASURED } else { STEP_WHEN_ROUGH };
-            let count = self.model.watched.saturating_mul(step).max(fleet.active()).max(1);
+        let factor = if throughput.is_some() { STEP_WHEN_MEASURED } else { STEP_WHEN_ROUGH };
+        let unproven = policy.throughput.is_none().then(|| self.model.watched.saturating_mul(factor).max(1));
+        let slowed = throughput.and_then(|rate| self.model.plateau.next_step(self.model.readiness.ready(), rate));
+        let step = unproven.into_iter().chain(slowed).min().map(|count| count.max(fleet.active()));
+        if let Some(count) = step.filter(|count| *count < policy.max) {
             decision.lower_to(count, Reason::Step { count });
-        }
-        if let Some(count) =
-            throughput.and_then(|rate| self.model.plateau.next_step(self.model.readiness.ready(), rate))
-        {
-            decision.lower_to(count.max(fleet.active()), Reason::Step { count });
         }
     }
 

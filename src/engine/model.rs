@@ -62,7 +62,7 @@ impl Model {
             saturated: false,
             watched: 0,
             flow: Flow::default(),
-            readiness: Readiness::new(policy.startup.map(Span::seconds)),
+            readiness: Readiness::new(policy.startup.map(Span::seconds), poll),
             throughput: Throughput::new(policy.throughput.map(|rate| rate.0)),
             arrivals: Arrivals::new(latency, poll),
             backlog: Backlog::new(latency),

@@ -61,6 +61,8 @@ impl Parallelism {
             reading.partitions.iter().filter(has_work).filter_map(|partition| partition.holder).collect();
         let by_load = match self.loaded {
             0 if stuck(reading) == 0 => u32::MAX,
+            // While partitions change hands, a lower ceiling would only start that again.
+            loaded if reading.rebalancing => loaded.max(consumers),
             0 | 1 => 1,
             // Partitions are dealt without regard to load, so it may take more consumers to part the loaded ones.
             _ if consumers >= loaded && HashSet::<&u32>::from_iter(&holders).len() < holders.len() => {

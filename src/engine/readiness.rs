@@ -18,6 +18,7 @@ struct Batch {
 
 #[derive(Clone, Debug)]
 pub struct Readiness {
+    poll: Seconds,
     startup: Seconds,
     measured: bool,
     ready: u32,
@@ -36,8 +37,9 @@ pub struct Signs {
 }
 
 impl Readiness {
-    pub fn new(startup: Option<Seconds>) -> Self {
+    pub fn new(startup: Option<Seconds>, poll: Seconds) -> Self {
         Self {
+            poll,
             startup: startup.unwrap_or(USUAL_STARTUP),
             measured: false,
             ready: 0,
@@ -91,6 +93,8 @@ impl Readiness {
             self.batches.extend((fleet.starting > 0).then_some(Batch { ordered: now, count: fleet.starting }));
             return;
         };
+        // A longer gap was a sleep, which the start itself ended.
+        let before = before.max(now - 1.5 * self.poll);
         self.match_count(before, up + fleet.starting);
 
         let by_timer = |wait: Seconds| {

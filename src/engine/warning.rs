@@ -35,8 +35,8 @@ impl fmt::Display for Warning {
             ),
             Self::Blocked { count } => write!(
                 f,
-                "the pool cannot reach its count because of {count} that will not stop; make workers exit on their stop \
-                 signal, or set `drain_timeout`"
+                "the pool is kept from its count by {count} that will not stop yet. If that is a long job, raise `max`, or give a \
+                 `busy` check so that it is not signalled; if not, make workers exit on their signal, or set `drain_timeout`"
             ),
         }
     }

@@ -37,7 +37,9 @@ impl Fates {
         self.unfit.retain(|id| containers.iter().any(|container| container.id == *id && !is_well(container)));
         for container in containers {
             let failures = news.failures.len();
-            let Some(before) = self.alive.get(&container.name) else { continue };
+            // One that its engine keeps restarting is failing now, whenever that began.
+            let restarting = (container.worker_state() == Some(WorkerState::Stalled)).then_some(&None);
+            let Some(before) = self.alive.get(&container.name).or(restarting) else { continue };
             let before = before.as_deref().filter(|before| before.id == container.id);
             let state = container.worker_state();
             if was_signalled(container) {
