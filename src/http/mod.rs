@@ -1,6 +1,7 @@
 //! The HTTP API: open for reading, and closed to orders without the token.
 
 pub mod control;
+mod dashboard;
 mod guard;
 mod metrics;
 
@@ -27,6 +28,7 @@ pub async fn serve(listener: TcpListener, board: Board, token: Option<Secret>) {
             get(async |State(board): State<Board>| ([(CONTENT_TYPE, metrics::CONTENT_TYPE)], metrics::render(&board))),
         )
         .route("/healthz", get(health))
+        .merge(dashboard::routes())
         .merge(control::routes().route_layer(from_fn_with_state(token, guard::require_token)))
         .layer(from_fn_with_state(on_loopback, guard::protect_browsers))
         .with_state(board);

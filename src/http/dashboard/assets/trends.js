@@ -1,0 +1,75 @@
+// A pool's four charts, which share one period and one cursor.
+
+import { chart, DECIMAL_STEPS } from "./chart.js";
+import { h } from "./dom.js";
+import { compact, count, rate, second, span } from "./format.js";
+import { periodOf, valueAt } from "./series.js";
+import { choice, figure } from "./widgets.js";
+
+/** @import {Explanation} from "./api.js" */
+/** @import {View} from "./main.js" */
+
+const WHOLE_STEPS = DECIMAL_STEPS.filter((step) => step >= 1);
+const TIME_STEPS = [
+  ...[0.1, 0.5, 1, 2, 5, 10, 15, 20, 30],
+  ...[1, 2, 3, 5, 10, 15, 30].map((minutes) => minutes * 60),
+  ...[1, 2, 3, 6, 12, 24].map((hours) => hours * 3600),
+];
+
+const GAPS = {
+  recent: "A gap is time for which the value is unknown.",
+  history: "Means of each minute. In a gap the pool was asleep, or the value is unknown.",
+};
+
+/**
+ * @param {Explanation} pool
+ * @param {View} view
+ */
+export function trends(pool, view) {
+  const period = periodOf(pool, view.range);
+  const cursor = view.cursor === null ? null : period.from + view.cursor * (period.to - period.from);
+  const [promise, max] = [
+    { label: "promise", value: pool.latency },
+    { label: "max", value: pool.max },
+  ];
+  const plots = [
+    { measure: "waiting", title: "Backlog", format: compact, steps: WHOLE_STEPS },
+    { measure: "arrival_rate", title: "Arrivals", format: rate },
+    { measure: "expected_wait", title: "Expected wait", format: span, steps: TIME_STEPS, limit: promise },
+    { measure: "workers", title: "Workers alive", format: count, steps: WHOLE_STEPS, limit: max, stepped: true },
+  ];
+  const figures = plots.map(({ measure, ...plot }) => {
+    const stretches = period.of(measure);
+    const value = cursor === null ? pool.recent.at(-1)[measure] : valueAt(stretches, cursor);
+    const caption = h(
+      "figcaption",
+      {},
+      h("h3", {}, plot.title),
+      plot.limit && h("span.note.legend", {}, `${plot.limit.label} ${plot.format(plot.limit.value)}`),
+      h(
+        "span.reading",
+        {},
+        h("span.note", {}, cursor === null ? "now " : `${second(cursor)} `),
+        figure(plot.format(value)),
+      ),
+    );
+    return h(
+      `figure.card.chart.${measure}`,
+      {},
+      caption,
+      h("div.frame", {}, chart({ ...plot, stretches }, period, cursor)),
+    );
+  });
+  return h(
+    "section.trends",
+    {},
+    h(
+      "div.heading",
+      {},
+      h("h2", {}, "Over time"),
+      choice("Period", "range", { recent: "10 minutes", history: "24 hours" }, view.range),
+    ),
+    h("div.charts", {}, figures),
+    h("p.note", {}, GAPS[view.range]),
+  );
+}
