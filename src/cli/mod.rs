@@ -147,11 +147,8 @@ pub fn main() -> ExitCode {
     });
     result.unwrap_or_else(|error| {
         eprintln!("error: {error:#}");
-        ExitCode::from(if error.is::<ConfigError>() || error.is::<WrongCall>() || error.is::<Unusable>() {
-            2
-        } else {
-            1
-        })
+        let is_wrong_call = error.is::<ConfigError>() || error.is::<WrongCall>() || error.is::<Unusable>();
+        ExitCode::from(if is_wrong_call { 2 } else { 1 })
     })
 }
 

@@ -1,5 +1,6 @@
 //! The real binary against real brokers and a real engine. `tests/run` provides them.
 
+mod adopting;
 mod aws_credentials;
 mod bad_config;
 mod bad_surroundings;
@@ -8,11 +9,13 @@ mod brokers;
 mod cases;
 mod chaos;
 mod commands;
+mod dashboard;
 mod demo;
 mod docker_target;
 mod examples;
 mod frameworks;
 mod kafka_cases;
+mod metrics;
 mod moto;
 mod process_target;
 mod queue_cases;

@@ -41,10 +41,12 @@ impl Service {
         self.after(word).is_some()
     }
 
-    /// The words that follow the program or subcommand `word`, up to the end of that shell command.
+    /// The words that follow the program or subcommand `word`, in the last shell command that has it.
     pub fn after(&self, word: &str) -> Option<&[String]> {
-        let rest = &self.words[self.words.iter().rposition(|other| other.rsplit('/').next() == Some(word))? + 1..];
-        rest.split(|word| word.starts_with(['&', '|', ';', '>']) || word.starts_with("2>")).next()
+        let commands = self.words.rsplit(|word| word.starts_with(['&', '|', ';', '>']) || word.starts_with("2>"));
+        commands.into_iter().find_map(|words| {
+            words.iter().position(|other| other.rsplit('/').next() == Some(word)).map(|at| &words[at + 1..])
+        })
     }
 
     /// A variable whose name ends in one of `endings`, unless it may be a secret or is not known.

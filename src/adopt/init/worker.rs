@@ -32,7 +32,9 @@ impl Worker {
     fn by_command(service: &Service) -> Option<Self> {
         let listed = |words, names| Vec::from_iter(options(words, names).flat_map(comma_separated));
         let number = |words, names| options(words, names).last().and_then(|count| count.parse::<u32>().ok());
-        if let Some(words) = service.after("worker").filter(|_| service.has_word("celery")) {
+        // The app may be called `worker` too.
+        let runs_tasks = service.has_word("worker") && !service.has_word("beat") && !service.has_word("flower");
+        if let Some(words) = service.after("celery").filter(|_| runs_tasks) {
             let has_beat = words.iter().any(|word| word == "-B" || word == "--beat");
             return Some(Self {
                 brokers: &[Kind::Redis, Kind::Rabbitmq, Kind::Sqs],
@@ -110,7 +112,7 @@ fn looks_like_a_worker(service: &Service) -> bool {
     let has_another_job = ["beat", "flower", "gunicorn", "uvicorn", "uwsgi", "scheduler"]
         .iter()
         .any(|job| name.contains(job) || service.has_word(job));
-    (is_one(&name) || scripts.into_iter().any(|word| is_one(word)))
+    (is_one(&name) || name == "celery" || scripts.into_iter().any(|word| is_one(word)))
         && !has_another_job
         && Kind::of_image(service).is_none()
 }

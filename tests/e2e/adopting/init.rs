@@ -57,6 +57,7 @@ async fn each_frameworks_command_gives_its_queue() {
         ("dramatiq app -Q images --threads 2", "framework: dramatiq, queue: images"),
         ("php artisan queue:work redis --queue=mail", "framework: laravel, queue: mail, prefix: shop-"),
         ("/venv/bin/celery -A app worker -Q$$QUEUE", "framework: celery, queue: from-env"),
+        ("celery worker -Q celery -A worker", "framework: celery, queue: celery"),
         ("node worker.js", "list: from-env"),
     ] {
         let worker = json!({"command": command, "environment": {"QUEUE": "from-env", "REDIS_PREFIX": "shop-", "REDIS_URL": "redis://redis:6379"}});

@@ -14,7 +14,7 @@ services:
     ports: ["8000:8000"]
   beat:
     <<: *app
-    command: celery -A shop beat
+    command: celery -A worker beat
   mail:
     <<: *app
     command: >
