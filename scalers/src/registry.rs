@@ -22,6 +22,9 @@ macro_rules! sources {
         }
 
         impl SourceConfig {
+            /// The types of source whose Cargo feature this build lacks.
+            pub const LEFT_OUT: &[&str] = &[$(#[cfg(not(feature = $feature))] $feature,)*];
+
             /// Checks the settings and makes the scaler. Nothing is contacted until the first reading.
             pub fn scaler(&self) -> Result<Box<dyn Scaler>, InvalidSource> {
                 match *self {

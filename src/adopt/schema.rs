@@ -8,7 +8,6 @@ use super::yaml::{entries, items};
 use crate::{config::DaemonSettings, engine::Policy, targets::TargetConfig};
 
 const VARIABLE: &str = r"\$\{[A-Za-z0-9_]+(:-[^}]*)?\}";
-const SECRET_ENDINGS: [&str; 4] = ["password", "secret", "token", "url"];
 
 /// The whole file as the types alone describe it.
 pub(super) fn of_types() -> Value {
@@ -141,7 +140,8 @@ fn allow(schema: &mut Value, types: &[&str]) {
 /// The `_file` key that may stand for `key`, unless the object has a key of that name itself.
 pub(super) fn file_key(object: &Value, key: &str) -> Option<String> {
     let file = format!("{key}_file");
-    (SECRET_ENDINGS.iter().any(|ending| key.ends_with(ending)) && object["properties"][&file].is_null()).then_some(file)
+    (crate::config::SECRET_KEYS.iter().any(|ending| key.ends_with(ending)) && object["properties"][&file].is_null())
+        .then_some(file)
 }
 
 fn allow_secret_files(object: &mut Value) {

@@ -23,11 +23,7 @@ pub fn read(path: &Path) -> Result<String, Unusable> {
     };
     let input: Box<dyn Read> =
         if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(path).map_err(unreadable)?) };
-    let mut input = input.take(LARGEST_FILE + 1);
-    let text = io::read_to_string(&mut input);
-    if input.limit() == 0 {
-        return Err(Unusable::file(path, format!("is larger than the limit of {} MiB", LARGEST_FILE >> 20)));
-    }
+    let text = crate::config::read_bounded(input, LARGEST_FILE);
     Ok(text.map_err(unreadable)?.trim_start_matches('\u{feff}').to_owned())
 }
 

@@ -18,6 +18,7 @@ use std::{
 
 use tidegate_scalers::SourceConfig;
 
+pub(crate) use self::reader::SECRET_KEYS;
 use self::{
     node::{Entry, Node},
     problem::Problem,
@@ -99,7 +100,7 @@ fn environment(name: &str) -> Option<String> {
 }
 
 fn read_config(path: &Path) -> Result<String, ConfigError> {
-    read_bounded(path, LARGEST_CONFIG).map_err(|error| {
+    File::open(path).and_then(|file| read_bounded(file, LARGEST_CONFIG)).map_err(|error| {
         let advice = match error.kind() {
             io::ErrorKind::NotFound => "; name the config with -c FILE or TIDEGATE_CONFIG",
             io::ErrorKind::IsADirectory => "; Docker mounts an empty folder in place of a file that does not exist",
@@ -110,10 +111,10 @@ fn read_config(path: &Path) -> Result<String, ConfigError> {
     })
 }
 
-fn read_bounded(path: &Path, largest: u64) -> io::Result<String> {
-    let mut file = File::open(path)?.take(largest + 1);
-    let text = io::read_to_string(&mut file);
-    if file.limit() == 0 {
+pub(crate) fn read_bounded(input: impl Read, largest: u64) -> io::Result<String> {
+    let mut input = input.take(largest + 1);
+    let text = io::read_to_string(&mut input);
+    if input.limit() == 0 {
         return Err(io::Error::other(format!("it is larger than the limit of {} MiB", largest >> 20)));
     }
     text

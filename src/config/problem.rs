@@ -96,7 +96,10 @@ impl serde::de::Error for Problem {
     }
 
     fn unknown_variant(variant: &str, expected: &'static [&'static str]) -> Self {
-        Self::unknown("choice", variant, expected)
+        match tidegate_scalers::SourceConfig::LEFT_OUT.iter().find(|name| name.eq_ignore_ascii_case(variant)) {
+            Some(name) => Self::new(format!("this build has no `{name}` source; build it with that Cargo feature")),
+            None => Self::unknown("choice", variant, expected),
+        }
     }
 
     fn missing_field(field: &'static str) -> Self {

@@ -18,7 +18,7 @@ use super::{
 };
 
 /// Keys ending in one of these may be given as `<key>_file`.
-const SECRET_KEYS: [&str; 4] = ["password", "secret", "token", "url"];
+pub const SECRET_KEYS: [&str; 4] = ["password", "secret", "token", "url"];
 const LARGEST_SECRET: u64 = 1 << 20;
 
 /// What a config may draw on besides its own text.
@@ -77,7 +77,8 @@ impl<'a> Reader<'a> {
         if text.contains("://") {
             return Err(Problem::new("expected the path of a file that holds the value"));
         }
-        let secret = read_bounded(&self.around.folder.join(&text), LARGEST_SECRET)
+        let secret = std::fs::File::open(self.around.folder.join(&text))
+            .and_then(|file| read_bounded(file, LARGEST_SECRET))
             .map_err(|error| Problem::new(format!("cannot read {text}: {error}")))?;
         Ok(secret.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).to_owned())
     }

@@ -19,18 +19,14 @@ impl Engine {
         let (throughput, arrival_rate) =
             (self.model.throughput.known(), self.model.arrivals.estimate().map(|rate| rate.sure));
         let per_second = self.model.waiting / self.policy.latency.seconds();
-        let oldest_age = self.oldest_age(reading);
-        let ahead =
-            throughput.filter(|_| self.model.readiness.ready() > 0).map(|_| self.model.waiting / self.model.capacity());
         Figures {
-            startup: self.model.readiness.startup(),
-            oldest_age: Some(oldest_age),
-            expected_wait: Some(oldest_age.max(ahead.unwrap_or(0.0))),
+            oldest_age: Some(self.oldest_age(reading)),
             arrival_rate,
             throughput,
             max_useful: self.model.parallelism.useful(),
             by_backlog: throughput.map(|throughput| workers_for(per_second, throughput)),
             by_arrivals: arrival_rate.zip(throughput).map(|(rate, throughput)| workers_for(rate, throughput)),
+            ..Figures::default()
         }
     }
 
@@ -92,8 +88,7 @@ impl Engine {
             let holders = holders.min(self.retirement.not_idle().unwrap_or(u32::MAX).max(1));
             // Workers that are merely always fed drain in a moment, so their jobs are no reason to keep them.
             let always_fed = reading.waiting > 0 && self.model.job_time().is_some_and(|time| time < SHORT_JOB);
-            let holders = if always_fed { holders.min(1) } else { holders };
-            decision.ask(holders, Reason::WorkInHand { jobs });
+            decision.ask(if always_fed { 0 } else { holders }, Reason::WorkInHand { jobs });
             // A late count may still show the jobs of a worker that has finished them and gone.
             let abandoned = self.last_staffed.is_none_or(|at| self.now - at > 2.0 * reading.staleness.as_secs_f64());
             decision.ask(u32::from(abandoned), Reason::Abandoned { jobs });

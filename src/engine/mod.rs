@@ -189,7 +189,12 @@ impl Engine {
             self.apply_queue_ceilings(&mut decision);
         }
         self.apply_ceilings(fleet, &mut decision);
-        decision.figures.startup = self.model.readiness.startup();
+        let figures = &mut decision.figures;
+        figures.startup = self.model.readiness.startup();
+        let capacity =
+            figures.throughput.filter(|_| decision.desired > 0).map(|rate| rate * f64::from(decision.desired));
+        figures.expected_wait =
+            figures.oldest_age.map(|age| age.max(capacity.map_or(0.0, |rate| self.model.waiting / rate)));
         if self.readable {
             self.informed = Some(decision.desired);
         }
@@ -233,7 +238,7 @@ impl Engine {
             decision.raise_to(active, Reason::Rebalancing);
             decision.lower_to(active, Reason::Rebalancing);
         }
-        if quiet < cooldown && active > 0 {
+        if quiet < cooldown && active > 0 && decision.desired == 0 {
             decision.raise_to(1, Reason::Cooldown { left: Span::rounded(cooldown - quiet) });
             decision.wake_within(cooldown - quiet);
         }

@@ -25,14 +25,14 @@ pub struct Policy {
     /// How long a message may wait before a worker takes it.
     #[serde(default = "default_latency")]
     pub latency: Span,
-    /// One worker's rate. A given value is the starting point.
+    /// One worker's rate. A given value is the starting point; measurements correct it. Default: learned.
     pub throughput: Option<Rate>,
     /// Jobs that one worker runs at once; for Kafka, its consumers.
     #[serde(default = "default_concurrency")]
     pub concurrency: u32,
-    /// Time from a start request to the first job taken. A given value is the starting point.
+    /// Time from a start request to the first job taken. A given value is the starting point. Default: learned.
     pub startup: Option<Span>,
-    /// Idle time before the last worker stops.
+    /// Idle time before the last worker stops. Default: `1m`, longer for slow starters.
     pub cooldown: Option<Span>,
     /// A pool at zero sleeps until more than this many wait, or the oldest would be late.
     #[serde(default)]
@@ -43,13 +43,13 @@ pub struct Policy {
     /// How the pool grows.
     #[serde(default)]
     pub scale_out: Pacing,
-    /// When a worker that was asked to stop is killed. Without it, none ever is.
+    /// When a worker that was asked to stop is killed. Without it, none ever is; Compose's `stop_grace_period` does not set it.
     #[serde(default, deserialize_with = "span_or_none")]
     pub drain_timeout: Option<Span>,
-    /// What to run while the source cannot be read.
+    /// What to run while the source cannot be read: `hold`, or a number of workers. Default: `hold`.
     #[serde(default)]
     pub fallback: Fallback,
-    /// Time between readings.
+    /// Time between readings, at least `10ms`. Default: `1s`, and longer in sleep where the source signals arrivals.
     pub poll: Option<Span>,
 }
 
@@ -57,11 +57,11 @@ pub struct Policy {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Pacing {
-    /// A change must have been called for throughout this time.
+    /// A change must have been called for throughout this time. Default: derived for scale-in, none for scale-out.
     pub window: Option<Span>,
-    /// The most change in a period.
+    /// The most change in a period. It also governs the steps to and from zero.
     pub limit: Option<StepLimit>,
-    /// A change of at most this share of the workers is not made.
+    /// A change of at most this share of the workers is not made, unless it reaches `min`, `max` or the partition cap.
     pub tolerance: Option<Share>,
     /// For scale-in: which go first among workers that are otherwise alike. By default the newest.
     pub order: Option<StopOrder>,

@@ -67,7 +67,7 @@ impl fmt::Display for Reason {
             Self::Probing { count } => {
                 write!(f, "the queue reads empty and shows no arrivals; trying whether {count} keep up")
             }
-            Self::Uncommitted { waiting } => write!(f, "{waiting} are not committed yet"),
+            Self::Uncommitted { waiting } => write!(f, "{waiting} are still in the queue"),
             Self::Measuring => write!(f, "messages wait, and a worker's throughput is still being measured"),
             Self::Step { count } => write!(f, "growing to {count} first, to measure again"),
             Self::AllBusy => write!(f, "every worker is busy with the backlog"),

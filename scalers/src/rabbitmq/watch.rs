@@ -12,7 +12,7 @@ use super::amqp::{Broker, Presence};
 use crate::READ_TIMEOUT;
 
 /// A message waits half of this for the next declare, on average.
-const QUICKEST: Duration = Duration::from_millis(150);
+const QUICKEST: Duration = Duration::from_millis(100);
 /// Each watched queue adds this much to the pause, so one connection makes 250 such declares a second at most.
 const SPACING: Duration = Duration::from_millis(4);
 
