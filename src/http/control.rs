@@ -38,8 +38,13 @@ pub fn routes() -> Router<Board> {
 /// Where the socket of the daemon on `port` is: with its state, or, if that is read-only or its path too long, elsewhere.
 pub fn socket_paths(state_dir: Option<&Path>, port: u16) -> impl Iterator<Item = PathBuf> {
     // Even a read-only container can write to /dev/shm.
-    let temporary = [std::env::temp_dir(), "/dev/shm".into()].map(|folder| folder.join(format!("tidegate-{}", geteuid())));
-    state_dir.map(|folder| folder.join("control")).into_iter().chain(temporary).map(move |folder| folder.join(format!("{port}.sock")))
+    let temporary =
+        [std::env::temp_dir(), "/dev/shm".into()].map(|folder| folder.join(format!("tidegate-{}", geteuid())));
+    state_dir
+        .map(|folder| folder.join("control"))
+        .into_iter()
+        .chain(temporary)
+        .map(move |folder| folder.join(format!("{port}.sock")))
 }
 
 pub async fn serve(paths: Vec<PathBuf>, board: Board) {
