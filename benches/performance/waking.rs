@@ -48,7 +48,7 @@ impl Publishers {
         match queue.broker() {
             Broker::RedisList => redis::cmd("LPUSH").arg(name).arg("job").exec_async(&mut self.redis).await.unwrap(),
             Broker::Kafka => {
-                drop(self.kafka.send(FutureRecord::<(), _>::to(name).payload("job"), Duration::ZERO).await.unwrap())
+                self.kafka.send(FutureRecord::<(), _>::to(name).payload("job"), Duration::ZERO).await.unwrap();
             }
             Broker::RabbitMq => {
                 let sent = self.rabbitmq.0.basic_publish(
@@ -60,7 +60,7 @@ impl Publishers {
                 );
                 sent.await.unwrap().await.unwrap();
             }
-            _ => drop(queue.publish(1, Duration::ZERO).await),
+            _ => _ = queue.publish(1, Duration::ZERO).await,
         }
     }
 }
