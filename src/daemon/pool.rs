@@ -128,7 +128,7 @@ impl Pool {
     /// Scales until `shutdown` resolves. Containers are left running; processes are stopped and waited for.
     pub async fn run(mut self, shutdown: impl Future<Output = ()>) {
         self.run_until(shutdown).await;
-        self.release().await;
+        self.release(true).await;
     }
 
     pub(super) async fn run_until<T>(&mut self, interruption: impl Future<Output = T>) -> T {
@@ -146,7 +146,10 @@ impl Pool {
         }
     }
 
-    pub(super) async fn release(mut self) {
+    pub(super) async fn release(mut self, daemon_ends: bool) {
+        if daemon_ends && self.claim.is_some() && self.freeze().is_none() {
+            self.target.withdraw_newest().await;
+        }
         if let Some(recorder) = self.recorder.as_mut().filter(|_| self.claim.is_some()) {
             recorder.learned(&self.policy, self.engine.learned(), true);
         }

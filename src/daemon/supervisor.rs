@@ -14,12 +14,20 @@ pub struct Supervisor {
     dry_run: bool,
     /// Dropping a pool's sender ends its task.
     configs: BTreeMap<String, watch::Sender<PoolConfig>>,
+    ending: watch::Sender<bool>,
     tasks: JoinSet<()>,
 }
 
 impl Supervisor {
     pub fn new(board: Board, claims: Claims, dry_run: bool) -> Self {
-        Self { board, claims, dry_run, configs: BTreeMap::new(), tasks: JoinSet::new() }
+        Self {
+            board,
+            claims,
+            dry_run,
+            configs: BTreeMap::new(),
+            ending: watch::Sender::new(false),
+            tasks: JoinSet::new(),
+        }
     }
 
     /// Starts, changes and ends pools. Those whose config is the same are not disturbed.
@@ -38,24 +46,26 @@ impl Supervisor {
             board.insert(name.clone(), pool.slot.clone());
             let (sender, configs) = watch::channel(config);
             self.configs.insert(name, sender);
-            self.tasks.spawn(tend(pool, configs));
+            self.tasks.spawn(tend(pool, configs, self.ending.subscribe()));
         }
         Ok(())
     }
 
     pub async fn stop(self) {
+        self.ending.send_replace(true);
         drop(self.configs);
         self.tasks.join_all().await;
         self.board.store.flush().await;
     }
 }
 
-async fn tend(mut pool: Pool, mut configs: watch::Receiver<PoolConfig>) {
+async fn tend(mut pool: Pool, mut configs: watch::Receiver<PoolConfig>, ending: watch::Receiver<bool>) {
     while pool.run_until(configs.changed()).await.is_ok() {
         let config = configs.borrow_and_update().clone();
         if let Err(error) = pool.reconfigure(&config).await {
             tracing::error!("a pool keeps its old settings: {error}");
         }
     }
-    pool.release().await;
+    let daemon_ends = *ending.borrow();
+    pool.release(daemon_ends).await;
 }

@@ -50,6 +50,9 @@ pub trait Target: Send {
         false
     }
 
+    /// Called when the daemon is ending. Takes back workers so new that whatever ends it may not know of them.
+    async fn withdraw_newest(&mut self) {}
+
     /// Called when the daemon lets go of the pool.
     async fn release(&mut self, drain_timeout: Option<Duration>);
 }

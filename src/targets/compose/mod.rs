@@ -21,7 +21,8 @@ use self::replica::Template;
 use super::{
     Limit, Target, TargetError,
     containers::{
-        Blueprint, BusyCheck, Container, ContainerTarget, Files, Findings, Label, Recipe, default_warm, feed,
+        Blueprint, BusyCheck, Container, ContainerTarget, Files, Findings, Label, Recipe, Withdrawal, default_warm,
+        feed,
     },
 };
 use crate::InvalidSetting;
@@ -64,7 +65,7 @@ impl ComposeConfig {
 
     pub(super) fn target(&self) -> impl Target + use<> {
         let (name, project) = (self.service.clone(), self.project.clone());
-        let service = Service { name, project, template: None, files: None, lost: None };
+        let service = Service { name, project, template: None, files: None, lost: None, taken_down: false };
         ContainerTarget::new(service, self.warm, self.busy.clone())
     }
 }
@@ -77,6 +78,8 @@ struct Service {
     files: Option<Files>,
     /// When the container that Compose made was missed, and what became of it.
     lost: Option<(Instant, Loss)>,
+    /// Others stopped the workers just before, so a prune that follows did not take the template.
+    taken_down: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -86,10 +89,15 @@ enum Loss {
     RemovedOnPurpose,
 }
 
+fn made_by_compose_1(container: &Container) -> bool {
+    container.label(VERSION).is_none_or(|version| version.starts_with("1."))
+}
+
 impl Service {
     fn explain_loss(&mut self) -> Loss {
         let (missed, loss) = self.lost.get_or_insert((Instant::now(), Loss::Unexplained));
-        if self.template.as_ref().is_some_and(|template| feed::was_pruned(&template.container().id)) {
+        if !self.taken_down && self.template.as_ref().is_some_and(|template| feed::was_pruned(&template.container().id))
+        {
             *loss = Loss::Pruned;
         } else if *loss == Loss::Unexplained && missed.elapsed() > PRUNE_TAKES {
             *loss = Loss::RemovedOnPurpose;
@@ -104,7 +112,7 @@ impl Service {
             old.id == container.id && (old.started > old.created || old.started == container.started)
         });
         self.files.take_if(|_| !same_files);
-        self.lost = None;
+        (self.lost, self.taken_down) = (None, false);
         self.template.insert(Template::new(container.clone())).findings()
     }
 }
@@ -150,12 +158,22 @@ impl Blueprint for Service {
         }
     }
 
+    fn note_stops_by_others(&mut self) {
+        self.taken_down = true;
+    }
+
+    async fn withdrawal(&self, docker: &Docker) -> Option<Withdrawal> {
+        let shares_project = project::own(docker).await.ok()?.is_some_and(|own| Some(own) == self.project);
+        // Compose 1 fails if a container that it listed has gone, and lists again before it removes. Later ones do neither.
+        let lists_again = made_by_compose_1(self.template.as_ref()?.container());
+        shares_project.then_some(if lists_again { Withdrawal::Stop } else { Withdrawal::StopAndRemove })
+    }
+
     fn prepare(&mut self, docker: &Docker) -> Option<Recipe> {
         let template = self.template.as_ref()?;
         let container = template.container();
         self.files.take_if(|files| files.peek().is_some_and(Result::is_err));
-        let copies_files = container.label(VERSION).is_some_and(|version| !version.starts_with("1."));
-        if copies_files && self.files.is_none() && self.lost.is_none() {
+        if !made_by_compose_1(container) && self.files.is_none() && self.lost.is_none() {
             let (docker, container) = (docker.clone(), container.clone());
             let fetch = async move {
                 let files = copied::fetch(&docker, &container).await;

@@ -17,6 +17,14 @@ pub trait Blueprint: Send + Sync {
     /// Drops from `containers` any that are not workers, and learns from the rest what a new one looks like.
     async fn study(&mut self, docker: &Docker, containers: &mut Vec<Arc<Container>>) -> Result<Findings, TargetError>;
 
+    /// Called before a study if others have just been stopping the containers.
+    fn note_stops_by_others(&mut self) {}
+
+    /// What to do with the newest containers, if the command that is ending this process may be removing the rest.
+    async fn withdrawal(&self, _docker: &Docker) -> Option<Withdrawal> {
+        None
+    }
+
     /// Gets ready to make containers. It may give one to be made at once, and not started.
     fn prepare(&mut self, _docker: &Docker) -> Option<Recipe> {
         None
@@ -38,6 +46,12 @@ pub trait Blueprint: Send + Sync {
 
     /// How to make the container with this number. `None` if no more can be made.
     fn recipe(&self, number: u32) -> Option<Recipe>;
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Withdrawal {
+    Stop,
+    StopAndRemove,
 }
 
 #[derive(Clone, Default)]

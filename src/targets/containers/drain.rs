@@ -12,11 +12,12 @@ use bollard::{
 use jiff::Timestamp;
 use tokio::task::JoinHandle;
 
-use super::{Container, feed};
+use super::{Container, Withdrawal, feed, launch};
 
 /// The engine answers a stop only when the container has ended.
 const AS_LONG_AS_IT_TAKES: Duration = Duration::from_secs(400 * 24 * 3600);
 const NEVER_KILL: i32 = -1;
+const TIME_TO_SET_HANDLER: Duration = Duration::from_secs(2);
 /// A call that broke off may have arrived all the same. By this time after the engine is back, its events have told.
 const TIME_TO_TELL: Duration = Duration::from_secs(2);
 
@@ -88,5 +89,18 @@ impl Drains {
             ids.push(id);
         }
         ids
+    }
+}
+
+/// Nothing is forced: a worker that is still in a job when the caller gives up drains and stays.
+pub async fn withdraw(docker: &Docker, container: &Container, how: Withdrawal) {
+    tokio::time::sleep(TIME_TO_SET_HANDLER.saturating_sub(container.age())).await;
+    if docker
+        .stop_container(&container.id, Some(StopContainerOptions { t: Some(NEVER_KILL), signal: None }))
+        .await
+        .is_ok()
+        && how == Withdrawal::StopAndRemove
+    {
+        let _ = launch::remove(docker, &container.id).await;
     }
 }

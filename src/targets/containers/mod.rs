@@ -27,7 +27,7 @@ use tidegate_scalers::Consumer;
 use tokio::sync::Notify;
 
 pub use self::{
-    blueprint::{Blueprint, Findings},
+    blueprint::{Blueprint, Findings, Withdrawal},
     busy::BusyCheck,
     container::{Container, SHORTEST_LIFE, is_generated_id},
     feed::Label,
@@ -45,6 +45,8 @@ use super::{Observation, Target, TargetError, hints};
 use crate::engine::{Hint, Plan, Worker, WorkerState};
 
 const BUSY_CHECKS_AT_ONCE: usize = 16;
+/// The longest that Compose takes from its listing to its first stop.
+const JUST_MADE: Duration = Duration::from_secs(5);
 /// So that a spare that cannot be made is not tried at every turn.
 const SPARE_EVERY: Duration = Duration::from_secs(60);
 
@@ -110,6 +112,9 @@ impl<B: Blueprint> ContainerTarget<B> {
         self.collect_ended_calls(witnessed, connection_held).await;
         let Some((labels, _)) = self.subscription.as_ref().filter(|_| !self.roster.is_current()) else { return Ok(()) };
         self.containers = self.roster.read(docker, labels).await?;
+        if self.others.stopped_lately() {
+            self.blueprint.note_stops_by_others();
+        }
         self.findings = self.blueprint.study(docker, &mut self.containers).await?;
         self.rival = rival::find(docker, &self.containers).await?;
         if witnessed && self.rival.is_none() && !self.findings.unsettled {
@@ -322,6 +327,30 @@ impl<B: Blueprint> Target for ContainerTarget<B> {
 
     fn recall(&mut self, signals: Vec<(String, Timestamp)>) {
         self.drains.recall(signals);
+    }
+
+    /// Compose's `down` lists the containers and then stops the sidecar, so it would miss those started in between.
+    async fn withdraw_newest(&mut self) {
+        let made_after = Timestamp::now() - JUST_MADE;
+        let withdraw = async {
+            let docker = client::shared().await.ok()?;
+            let how = self.blueprint.withdrawal(&docker).await?;
+            self.launches.finish().await;
+            self.roster.doubt(|_| true);
+            self.refresh(&docker).await.ok()?;
+            let newest =
+                self.containers.iter().filter(|container| container.created.max(container.started) > made_after);
+            let withdrawals = newest.filter(|container| !self.drains.is_draining(container)).map(|container| {
+                drain::withdraw(
+                    &docker,
+                    container,
+                    if self.blueprint.is_disposable(container) { how } else { Withdrawal::Stop },
+                )
+            });
+            Some(futures::future::join_all(withdrawals).await)
+        };
+        // Within the 10 s that Compose gives the sidecar.
+        let _ = tokio::time::timeout(Duration::from_secs(8), withdraw).await;
     }
 
     async fn release(&mut self, _drain_timeout: Option<Duration>) {

@@ -19,6 +19,7 @@ pub struct Others {
     /// The events that our own calls will cause, by action and container name.
     expected: HashMap<(String, String), Instant>,
     last_change: Option<Instant>,
+    last_stop: Option<Instant>,
     /// When each container that another is stopping was signalled.
     stopping: HashMap<String, Instant>,
 }
@@ -34,14 +35,19 @@ impl Others {
             self.expected.remove(&(event.action.clone(), event.name.clone())).is_some_and(|at| at.elapsed() < ECHO);
         match event.action.as_str() {
             "kill" if !ours => drop(self.stopping.entry(event.id.clone()).or_insert(event.seen)),
-            "die" if self.stopping.remove(&event.id).is_some() => {}
+            "die" if self.stopping.remove(&event.id).is_some() => self.last_stop = Some(event.seen),
             "create" | "rename" | "destroy" if !ours => {}
             _ => return,
         }
         self.last_change = Some(event.seen);
     }
 
-    pub fn changed_lately(&self) -> bool {
+    /// `down` stops containers before it removes them, and a prune does not.
+    pub fn stopped_lately(&self) -> bool {
+        !self.stopping.is_empty() || self.last_stop.is_some_and(|at| at.elapsed() < 5 * QUIET)
+    }
+
+    fn changed_lately(&self) -> bool {
         self.last_change.is_some_and(|at| at.elapsed() < QUIET)
     }
 

@@ -64,7 +64,12 @@ impl Client for RabbitMq {
         for confirm in confirms {
             anyhow::ensure!(confirm.await?.is_ack(), "the broker refused a message");
         }
-        session.close().await
+        // RabbitMQ may lose the statistics of a channel that closes before it has reported them.
+        tokio::spawn(async move {
+            tokio::time::sleep(std::time::Duration::from_secs(12)).await;
+            session.close().await
+        });
+        Ok(())
     }
 
     async fn consumer(&self, at: &Address, options: &Worker) -> Result<Box<dyn Consumer>> {
