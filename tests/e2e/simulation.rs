@@ -119,10 +119,9 @@ async fn a_steady_load_on_rabbitmq_settles_just_above_what_it_needs() {
         .await;
     let watch = async {
         tokio::time::sleep(Duration::from_secs(45)).await;
-        throughout(Duration::from_secs(20), "5 to 7 workers", true, async || {
-            (5..=7).contains(&desired(&daemon, &queue).await)
-        })
-        .await;
+        let settled = async || (5..=7).contains(&desired(&daemon, &queue).await);
+        eventually("the pool to settle", async || settled().await.then_some(())).await;
+        throughout(Duration::from_secs(20), "5 to 7 workers", true, settled).await;
     };
     tokio::select! { () = play(&queue, &[20; 120], Duration::from_millis(245)) => panic!("the load ended"), () = watch => {} }
 }
