@@ -6,6 +6,7 @@
 #![warn(missing_docs)]
 
 mod adopt;
+pub mod calendar;
 pub mod cli;
 pub mod config;
 pub mod daemon;
@@ -27,11 +28,21 @@ pub struct InvalidSetting {
     pub key: &'static str,
     /// What is wrong with it.
     pub problem: String,
+    /// The list, and the place in it, of the map that holds the key.
+    pub within: Option<(&'static str, usize)>,
 }
 
 impl InvalidSetting {
+    fn new(key: &'static str, problem: impl std::fmt::Display) -> Self {
+        Self { key, problem: problem.to_string(), within: None }
+    }
+
     fn unless(valid: bool, key: &'static str, problem: impl std::fmt::Display) -> Result<(), Self> {
-        if valid { Ok(()) } else { Err(Self { key, problem: problem.to_string() }) }
+        if valid { Ok(()) } else { Err(Self::new(key, problem)) }
+    }
+
+    fn within(self, list: &'static str, index: usize) -> Self {
+        Self { within: Some((list, index)), ..self }
     }
 }
 
@@ -39,6 +50,17 @@ impl InvalidSetting {
 fn fingerprint(text: &str) -> String {
     use sha2::Digest;
     sha2::Sha256::digest(text)[..8].iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// The name that `written` was most likely meant to be.
+fn nearest<T: AsRef<str>>(written: &str, names: impl IntoIterator<Item = T>) -> Option<T> {
+    let scored = |name: T| (strsim::jaro_winkler(&written.to_lowercase(), &name.as_ref().to_lowercase()), name);
+    names
+        .into_iter()
+        .map(scored)
+        .filter(|(score, _)| *score >= 0.7)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|best| best.1)
 }
 
 /// A panic in one pool must not take the others' shared state with it.

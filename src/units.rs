@@ -99,28 +99,51 @@ impl FromStr for Share {
     }
 }
 
+impl fmt::Display for Share {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}%", brief(100.0 * self.0))
+    }
+}
+
 /// The most that a count may change in a period: workers (`2/5s`) or a percentage (`50%/1m`).
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct StepLimit {
-    step: Step,
+    /// The most change.
+    pub step: Step,
     /// The period that the step applies to.
     pub period: Span,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, JsonSchema)]
-enum Step {
+/// A number of workers, or a percentage of those that run, such as `2` or `50%`.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+pub enum Step {
+    /// So many.
     Workers(u32),
+    /// This share, rounded down.
     Share(f64),
 }
 
-impl StepLimit {
-    /// The workers that may come or go in a period that began with `base`. Never 0, or zero could not be left.
+impl Step {
+    /// The workers that come to, or go from, a fleet of `base`. Never 0, or zero could not be left.
     pub fn workers(self, base: u32) -> u32 {
-        match self.step {
-            Step::Workers(count) => count,
-            Step::Share(share) => ((f64::from(base) * share) as u32).max(1),
+        match self {
+            Self::Workers(count) => count,
+            Self::Share(share) => ((f64::from(base) * share + 1e-9) as u32).max(1),
         }
+    }
+}
+
+impl FromStr for Step {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let step = match percentage(text) {
+            Some(share) => (share > 0.0).then_some(Self::Share(share)),
+            None => text.trim().parse().ok().filter(|count| *count > 0).map(Self::Workers),
+        };
+        step.ok_or_else(|| format!("`{text}` is not a step; write workers or a percentage above zero, like 2 or 50%"))
     }
 }
 
@@ -130,11 +153,7 @@ impl FromStr for StepLimit {
     fn from_str(text: &str) -> Result<Self, String> {
         let parse = || {
             let (step, period) = text.split_once('/')?;
-            let step = match percentage(step) {
-                Some(share) => (share > 0.0).then_some(Step::Share(share))?,
-                None => Step::Workers(step.trim().parse().ok().filter(|count| *count > 0)?),
-            };
-            Some(Self { step, period: parse_period(period)? })
+            Some(Self { step: step.parse().ok()?, period: parse_period(period)? })
         };
         parse().ok_or_else(|| {
             format!("`{text}` is not a limit; write workers or a percentage per period, like 2/5s or 50%/1m")
@@ -171,6 +190,97 @@ impl FromStr for Bytes {
     }
 }
 
+impl fmt::Display for Bytes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // Whole megabytes stay as they are, so that an advised limit is not rounded down.
+        let power = match self.0 {
+            0..0x10_0000 => 1,
+            bytes if bytes < 10 << 30 && !bytes.is_multiple_of(1 << 30) || bytes == 0 => 2,
+            _ => 3,
+        };
+        write!(f, "{:.0}{}", self.0 as f64 / 1024f64.powi(power), ["k", "m", "g"][power as usize - 1])
+    }
+}
+
+/// A value of a metric: a percentage (`60%`), an amount of memory (`512m`) or a number.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+pub enum Level {
+    /// 1 is 100%.
+    Share(f64),
+    /// Bytes.
+    Memory(f64),
+    /// Whatever a query counts.
+    Number(f64),
+}
+
+impl Level {
+    /// The number, without its unit.
+    pub fn value(self) -> f64 {
+        let (Self::Share(value) | Self::Memory(value) | Self::Number(value)) = self;
+        value
+    }
+
+    /// Another value in the same unit.
+    pub fn with(self, value: f64) -> Self {
+        match self {
+            Self::Share(_) => Self::Share(value),
+            Self::Memory(_) => Self::Memory(value),
+            Self::Number(_) => Self::Number(value),
+        }
+    }
+}
+
+impl FromStr for Level {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let memory = || text.parse().ok().map(|Bytes(bytes)| Self::Memory(bytes as f64));
+        (percentage(text).map(Self::Share).or_else(|| number(text).map(Self::Number)).or_else(memory))
+            .filter(|level| level.value() >= 0.0)
+            .ok_or_else(|| format!("`{text}` is not a level; write it like 60%, 512m or 0.25"))
+    }
+}
+
+impl fmt::Display for Level {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Share(share) => Share(share).fmt(f),
+            Self::Memory(bytes) => Bytes(bytes as u64).fmt(f),
+            Self::Number(value) => brief(value).fmt(f),
+        }
+    }
+}
+
+/// How much there is of something shared: a number above zero, or an amount of memory such as `16g`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+pub struct Amount(pub f64);
+
+impl FromStr for Amount {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.parse() {
+            Ok(Level::Number(amount) | Level::Memory(amount)) if amount > 0.0 => Ok(Self(amount)),
+            _ => Err(format!("`{text}` is not an amount; write a number above zero, or memory like 16g")),
+        }
+    }
+}
+
+impl fmt::Display for Amount {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let is_memory = self.0 > 0.0 && self.0 % f64::from(1 << 20) == 0.0;
+        if is_memory { Level::Memory(self.0) } else { Level::Number(self.0) }.fmt(f)
+    }
+}
+
+/// Three digits, or the whole number if it has more.
+fn brief(value: f64) -> f64 {
+    let scale = 10f64.powi((2.0 - value.abs().log10().floor()).clamp(0.0, 12.0) as i32);
+    (value * scale).round() / scale
+}
+
 macro_rules! deserialize_from_text {
     ($($quantity:ty),*) => {$(
         impl TryFrom<String> for $quantity {
@@ -182,7 +292,7 @@ macro_rules! deserialize_from_text {
         }
     )*};
 }
-deserialize_from_text!(Span, Rate, Share, StepLimit, Bytes);
+deserialize_from_text!(Span, Rate, Share, Step, StepLimit, Bytes, Level, Amount);
 
 fn number(text: &str) -> Option<f64> {
     text.trim().parse().ok().filter(|number: &f64| number.is_finite())
@@ -223,7 +333,7 @@ mod tests {
     #[test]
     fn a_percentage_limit_always_allows_one_worker() {
         let limit: StepLimit = "50%/1m".parse().unwrap();
-        assert_eq!([limit.workers(0), limit.workers(1), limit.workers(9)], [1, 1, 4]);
+        assert_eq!([0, 1, 9].map(|base| limit.step.workers(base)), [1, 1, 4]);
         assert!("0/5s".parse::<StepLimit>().is_err());
     }
 

@@ -23,7 +23,14 @@ impl Workload {
         let policy =
             Policy { latency: Span::rounded(latency), throughput: Some(Rate(throughput)), ..Policy::up_to(max) };
         let workers = WorkerModel::new(throughput, startup);
-        let setup = Setup { policy, autoscaler: Autoscaler::Tidegate, workers, view: View::Exact, seed };
+        let setup = Setup {
+            policy,
+            autoscaler: Autoscaler::Tidegate,
+            workers,
+            view: View::Exact,
+            seed,
+            scene: Default::default(),
+        };
         Self { name: name.to_owned(), trace, setup }
     }
 }

@@ -1,15 +1,21 @@
 //! A bounded GET of one JSON document.
 
 use std::{
+    collections::BTreeMap,
+    path::PathBuf,
     sync::{Arc, Mutex, PoisonError},
     time::Duration,
 };
 
-use reqwest::{Client, StatusCode, header::HeaderMap, redirect};
+use reqwest::{
+    Client, StatusCode,
+    header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue},
+    redirect,
+};
 use serde::de::DeserializeOwned;
 use url::Url;
 
-use crate::{READ_TIMEOUT, address, commons::Commons, probe::Fault, tls_files::TlsFiles};
+use crate::{InvalidSource, READ_TIMEOUT, Secret, address, commons::Commons, probe::Fault, tls_files::TlsFiles};
 
 const MIB: usize = 1 << 20;
 
@@ -21,7 +27,9 @@ pub(crate) struct JsonApi {
     url: Url,
     tls: TlsFiles,
     login: Option<(String, String)>,
-    pub headers: HeaderMap,
+    headers: HeaderMap,
+    /// A refusal of the request itself is a document too, which says why.
+    pub explains_refusals: bool,
     pub timeout: Duration,
     limit_mib: usize,
     client: Arc<Mutex<Option<Client>>>,
@@ -30,7 +38,31 @@ pub(crate) struct JsonApi {
 impl JsonApi {
     pub fn new(url: Url, tls: TlsFiles, limit_mib: usize) -> Self {
         let client = CLIENTS.get((url.origin(), tls.clone()), |_| Mutex::default());
-        Self { url, tls, login: None, headers: HeaderMap::new(), timeout: READ_TIMEOUT, limit_mib, client }
+        Self {
+            url,
+            tls,
+            login: None,
+            headers: HeaderMap::new(),
+            explains_refusals: false,
+            timeout: READ_TIMEOUT,
+            limit_mib,
+            client,
+        }
+    }
+
+    /// From the keys `url`, `token`, `headers`, and `ca_file`, `cert_file` and `key_file`, for replies of up to 1 MiB.
+    pub fn configured(
+        url: &Secret,
+        token: Option<&Secret>,
+        headers: &BTreeMap<String, Secret>,
+        tls: [&Option<PathBuf>; 3],
+    ) -> Result<Self, InvalidSource> {
+        let (url, headers) = (address::parse_http("url", url.expose())?, header_map(token, headers)?);
+        if headers.contains_key(AUTHORIZATION) && (!url.username().is_empty() || url.password().is_some()) {
+            return Err(InvalidSource::new("url", "`url` has a login, and so has `token` or `headers`; keep one"));
+        }
+        let tls = TlsFiles::new(tls, (url.scheme() == "http").then_some("start `url` with https://"))?;
+        Ok(Self { headers, ..Self::new(url, tls, 1) })
     }
 
     /// Logs in with these, unless the URL has a login of its own.
@@ -56,7 +88,7 @@ impl JsonApi {
     ) -> Result<Option<T>, Fault> {
         let mut url = self.url.clone();
         if let Ok(mut segments) = url.path_segments_mut() {
-            segments.extend(path);
+            segments.pop_if_empty().extend(path);
         }
         url.query_pairs_mut().extend_pairs(query);
         self.fetch(url).await
@@ -77,6 +109,7 @@ impl JsonApi {
         })?;
         match response.status() {
             StatusCode::NOT_FOUND => return Ok(None),
+            StatusCode::BAD_REQUEST | StatusCode::UNPROCESSABLE_ENTITY if self.explains_refusals => {}
             status if !status.is_success() => return Err(refusal(status)),
             _ => {}
         }
@@ -112,6 +145,26 @@ impl JsonApi {
         }
         Fault::transport(&error.without_url())
     }
+}
+
+fn header_map(token: Option<&Secret>, given: &BTreeMap<String, Secret>) -> Result<HeaderMap, InvalidSource> {
+    let given = given.iter().map(|(name, value)| ("headers", name.as_str(), value.expose().to_owned()));
+    let token = token.map(|token| ("token", "authorization", format!("Bearer {}", token.expose())));
+    let mut headers = HeaderMap::new();
+    for (key, name, value) in given.chain(token) {
+        // A bad name is not quoted: it may be a whole header, with its secret.
+        let name = HeaderName::try_from(name).map_err(|_| {
+            InvalidSource::new(key, "`headers` has a name that HTTP does not allow; write `X-Api-Key: value`")
+        })?;
+        let mut value = HeaderValue::try_from(value).map_err(|_| {
+            InvalidSource::new(key, format!("the header `{name}` has a line break or a control character"))
+        })?;
+        value.set_sensitive(true);
+        if headers.insert(&name, value).is_some() {
+            return Err(InvalidSource::new(key, format!("the header `{name}` is given twice")));
+        }
+    }
+    Ok(headers)
 }
 
 fn refusal(status: StatusCode) -> Fault {

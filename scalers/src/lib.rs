@@ -16,6 +16,8 @@ mod error;
 #[cfg(any(feature = "http", feature = "rabbitmq"))]
 mod json_api;
 mod probe;
+#[cfg(feature = "prometheus")]
+mod prometheus;
 mod reading;
 mod registry;
 mod secret;
@@ -28,6 +30,8 @@ pub use async_trait::async_trait;
 pub use consumer::{Activity, Consumer};
 pub use error::{InvalidSource, ReadError};
 pub use probe::READ_TIMEOUT;
+#[cfg(feature = "prometheus")]
+pub use prometheus::{Prometheus, PrometheusConfig};
 pub use reading::{Partition, Reading};
 pub use secret::Secret;
 

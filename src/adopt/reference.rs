@@ -18,13 +18,19 @@ For completion and checks in an editor, run `tidegate schema > tidegate.schema.j
 rules between keys to `tidegate check`.
 ";
 /// Definitions that are values and not maps, by the name that the page gives them.
-const QUANTITIES: [(&str, &str); 6] = [
+const QUANTITIES: [(&str, &str); 12] = [
     ("Span", "time"),
     ("Rate", "rate"),
     ("Share", "share"),
     ("StepLimit", "limit"),
     ("Bytes", "memory"),
     ("Fallback", "fallback"),
+    ("When", "cron or date"),
+    ("Zone", "zone"),
+    ("Level", "level"),
+    ("Step", "step"),
+    ("Amount", "amount"),
+    ("Reserve", "reserve"),
 ];
 
 pub fn markdown() -> String {

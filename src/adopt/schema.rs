@@ -16,14 +16,15 @@ pub(super) fn of_types() -> Value {
     let mut pool = Policy::json_schema(&mut generator).to_value();
     pool["description"] = "One queue, its workers, and the promise between them.".into();
     pool["properties"]["source"] = json!({
-        "description": "Where work waits. Several sources are summed.",
+        "description": "Where work waits. Several sources are summed. A pool with `metrics`, or a schedule with a `min`, may have none.",
         "type": "array",
         "items": generator.subschema_for::<SourceConfig>(),
     });
     pool["properties"]["target"] = generator.subschema_for::<TargetConfig>().to_value();
     pool["properties"]["target"]["description"] = "What runs the workers.".into();
     pool["properties"]["latency"]["default"] = Policy::up_to(0).latency.to_string().into();
-    pool["required"] = [json!("source"), json!("target")].iter().chain(items(&pool["required"])).cloned().collect();
+    pool["required"] = [json!("target")].iter().chain(items(&pool["required"])).cloned().collect();
+    pool["anyOf"] = ["source", "metrics", "schedules"].map(|key| json!({ "required": [key] })).into();
     root["properties"]["pools"] = json!({
         "description": "The pools, by name. A name is up to 63 letters, digits, `.`, `_` and `-`.",
         "type": "object",

@@ -61,6 +61,7 @@ pub fn render(pool: &Explanation) -> String {
         ],
     );
     section("Worker", vec![format!("does {throughput}, and takes {} to start", Span::rounded(pool.startup))]);
+    section("Advice", pool.advice.iter().cloned().collect());
     section(
         "Sum",
         vec![

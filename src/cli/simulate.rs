@@ -1,22 +1,27 @@
 //! `tidegate simulate`.
 
 use std::{
+    cell::RefCell,
     fs::File,
     path::{Path, PathBuf},
+    rc::Rc,
 };
 
 use anyhow::Context;
 use clap::{Args, ValueEnum, value_parser};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use jiff::{Timestamp, civil::date};
 
 use super::{WrongCall, report::emit};
 use crate::{
-    config::Config,
-    engine::Policy,
+    calendar::When,
+    config::{Config, Sketch},
+    engine::{Commons, Policy},
     sim::{
-        Autoscaler, Behavior, Keda, Outcome, Plot, START_COST, Setup, Simulation, Trace, TraceError, View, WorkerModel,
+        Autoscaler, Behavior, Keda, Outcome, Plot, Query, START_COST, Scene, Setup, Simulation, Trace, TraceError,
+        View, WorkerModel,
     },
-    units::{Rate, Share, Span},
+    units::{Bytes, Rate, Share, Span},
 };
 
 /// The model keeps each job slot in memory.
@@ -57,7 +62,30 @@ pub struct Options {
     #[command(flatten)]
     workers: WorkerOptions,
     #[command(flatten)]
+    scene: SceneOptions,
+    #[command(flatten)]
     keda: KedaOptions,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "For schedules, metrics and budgets")]
+struct SceneOptions {
+    /// The date and time at the trace's start [default: its first timestamp, or a Monday's midnight]
+    #[arg(long, value_name = "DATE", value_parser = |text: &str| When::try_from(text.to_owned()))]
+    start: Option<When>,
+    /// What the pool's `prometheus` metrics measure
+    #[arg(long, ignore_case = true)]
+    query: Option<Query>,
+    /// The memory that the host has for the pool's workers
+    #[arg(long, value_name = "MEMORY")]
+    host_memory: Option<Bytes>,
+    /// Also run this pool, on the same budgets, with its own `throughput` and `startup`
+    #[arg(long, value_name = "POOL=TRACE", value_parser = neighbour)]
+    beside: Vec<(String, PathBuf)>,
+}
+
+fn neighbour(text: &str) -> Result<(String, PathBuf), &'static str> {
+    text.split_once('=').map(|(pool, trace)| (pool.into(), trace.into())).ok_or("write it like reports=reports.csv")
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -66,7 +94,7 @@ enum PolicyName {
     Keda,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone, Copy)]
 #[command(next_help_heading = "How the workers really behave")]
 struct WorkerOptions {
     /// One worker's rate [default: the pool's `throughput`]
@@ -87,6 +115,9 @@ struct WorkerOptions {
     /// Only this many consumers are given work
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     partitions: Option<u32>,
+    /// What one worker uses, which is half its limit
+    #[arg(long, value_name = "MEMORY", default_value = "256m")]
+    worker_memory: Bytes,
 }
 
 #[derive(Args, Default, PartialEq)]
@@ -110,10 +141,30 @@ struct KedaOptions {
 }
 
 pub fn run(config: &Path, options: &Options) -> anyhow::Result<()> {
-    let (pool, policy) = Config::load_policy(config, options.pool.as_deref())?;
-    let setup = options.setup(policy)?;
-    let trace = File::open(&options.trace).map_err(TraceError::from).and_then(Trace::read);
-    let trace = trace.map_err(|error| WrongCall(format!("{}: {error}", options.trace.display())))?;
+    let (budgets, mut pools) = Config::load_sketches(config)?;
+    let names = Vec::from_iter(pools.keys().take(20).cloned()).join(", ");
+    let only = pools.keys().next().filter(|_| pools.len() == 1).cloned();
+    let pool = options.pool.clone().or(only).ok_or_else(|| WrongCall(format!("choose a pool with --pool: {names}")))?;
+    let mut take = |name: &str| {
+        let missing =
+            || WrongCall(format!("{} has no pool `{name}`, or it is named twice; it has: {names}", config.display()));
+        pools.remove(name).ok_or_else(missing)
+    };
+    let sketch = take(&pool)?;
+    let mut setup = options.setup(sketch, options.workers)?;
+    let (trace, dated) = read_trace(&options.trace)?;
+    setup.scene.start = options.scene.start(dated, &setup.policy)?;
+    let mut neighbours = Vec::new();
+    for (name, path) in &options.scene.beside {
+        let own =
+            WorkerOptions { worker_rate: None, startup: None, bottleneck: None, partitions: None, ..options.workers };
+        let other = options.setup(take(name)?, own).map_err(|WrongCall(why)| WrongCall(format!("{name}: {why}")))?;
+        neighbours.push((
+            name,
+            Setup { scene: Scene { start: setup.scene.start, ..other.scene }, ..other },
+            read_trace(path)?.0,
+        ));
+    }
     let mut timeline =
         options.timeline.as_deref().map(|path| options.create(path, config)).transpose()?.map(csv::Writer::from_writer);
     let mut plot = options
@@ -125,8 +176,14 @@ pub fn run(config: &Path, options: &Options) -> anyhow::Result<()> {
 
     let style = ProgressStyle::with_template("simulating {wide_bar} {percent}%, {eta} left")?;
     let progress = ProgressBar::new(trace.end() as u64).with_style(style).with_finish(ProgressFinish::AndClear);
-    let mut simulation = Simulation::new(&setup, &trace);
+    let commons = Rc::new(RefCell::new(Commons::default()));
+    commons.borrow_mut().set_budgets(&budgets);
+    let mut simulation = Simulation::new(&setup, &trace).among(&pool, &commons);
+    let mut others = Vec::from_iter(
+        neighbours.iter().map(|(name, setup, trace)| Simulation::new(setup, trace).among(name, &commons)),
+    );
     for second in &mut simulation {
+        others.retain_mut(|other| other.next().is_some());
         if let Some(timeline) = &mut timeline {
             timeline.serialize(second).context("cannot write the timeline")?;
         }
@@ -147,10 +204,29 @@ pub fn run(config: &Path, options: &Options) -> anyhow::Result<()> {
     Ok(emit(if options.json { serde_json::to_string_pretty(&outcome)? } else { table(&outcome, &setup.policy) })?)
 }
 
+fn read_trace(path: &Path) -> Result<(Trace, Option<Timestamp>), WrongCall> {
+    let trace = File::open(path).map_err(TraceError::from).and_then(Trace::read_dated);
+    trace.map_err(|error| WrongCall(format!("{}: {error}", path.display())))
+}
+
+impl SceneOptions {
+    fn start(&self, dated: Option<Timestamp>, policy: &Policy) -> Result<Timestamp, WrongCall> {
+        let zone = policy
+            .schedules
+            .iter()
+            .find_map(|schedule| schedule.timezone.clone())
+            .filter(|_| policy.timezone.is_none());
+        let monday = When::Local(date(2024, 1, 1).at(0, 0, 0, 0));
+        let start = self.start.clone().or(dated.map(When::Exact)).unwrap_or(monday);
+        let start = start.once(&zone.map_or_else(|| policy.zone(), |zone| zone.0));
+        start.ok_or_else(|| WrongCall("--start takes a date and time, like \"2027-03-01 09:00\"".into()))
+    }
+}
+
 impl Options {
-    fn setup(&self, policy: Policy) -> Result<Setup, WrongCall> {
+    fn setup(&self, Sketch { policy, has_source }: Sketch, workers: WorkerOptions) -> Result<Setup, WrongCall> {
         let refuse = |why: &str| Err(WrongCall(why.into()));
-        let WorkerOptions { worker_rate, startup, warm_up, spread, bottleneck, partitions } = self.workers;
+        let WorkerOptions { worker_rate, startup, warm_up, spread, bottleneck, partitions, worker_memory } = workers;
         let Some(Rate(rate)) = worker_rate.or(policy.throughput) else {
             return refuse(
                 "the pool has no `throughput`, so say how fast a worker really is with --worker-rate, like 50/s",
@@ -158,6 +234,9 @@ impl Options {
         };
         if !(1..=MOST_SLOTS).contains(&(u64::from(policy.max) * u64::from(policy.concurrency))) {
             return refuse("`max` × `concurrency` must be from 1 to 10,000,000 to be simulated");
+        }
+        if self.scene.query.is_none() && policy.metrics.iter().any(|metric| !metric.is_of_workers()) {
+            return refuse("say what the pool's `prometheus` metric measures with --query waiting, arrivals or busy");
         }
         let autoscaler = match self.policy {
             PolicyName::Keda => Autoscaler::Keda(
@@ -173,6 +252,7 @@ impl Options {
             spread: spread.0,
             bottleneck: bottleneck.map(|limit| limit.0),
             partitions,
+            memory: worker_memory.0 as f64,
         };
         let view = match (self.report_every, self.commit_every) {
             (Some(period), _) => View::ReportedEvery(period.seconds()),
@@ -180,12 +260,16 @@ impl Options {
             _ if self.no_counters => View::DepthOnly,
             _ => View::Exact,
         };
-        Ok(Setup { policy, autoscaler, workers, view, seed: self.seed })
+        let (query, host_memory) = (self.scene.query, self.scene.host_memory.map(|memory| memory.0 as f64));
+        let scene =
+            Scene { query, host_memory, no_queue: !has_source && !policy.metrics.is_empty(), ..Scene::default() };
+        Ok(Setup { policy, autoscaler, workers, view, seed: self.seed, scene })
     }
 
     fn create(&self, path: &Path, config: &Path) -> anyhow::Result<File> {
         if path.canonicalize().is_ok_and(|path| {
-            [&self.trace, config].iter().any(|input| input.canonicalize().is_ok_and(|input| input == path))
+            let beside = self.scene.beside.iter().map(|(_, trace)| trace.as_path());
+            beside.chain([&self.trace, config]).any(|input| input.canonicalize().is_ok_and(|input| input == path))
         }) {
             return Err(WrongCall(format!(
                 "{} is an input, and would be overwritten; name another file",

@@ -12,7 +12,7 @@ use super::{
     read_pool,
     reader::Surroundings,
 };
-use crate::targets::TargetConfig;
+use crate::{engine::Amounts, targets::TargetConfig};
 
 const SOURCE_KEYS: &[&str] = &[
     "type",
@@ -51,6 +51,8 @@ const SOURCE_KEYS: &[&str] = &[
     "stuck_after",
     "cloudwatch",
 ];
+const METRIC_KEYS: &[&str] =
+    &["type", "target", "steps", "cooldown_out", "cooldown_in", "warm_up", "url", "query", "total", "token", "headers"];
 const KAFKA_PROPERTIES: [&str; 8] = [
     "security.protocol",
     "sasl.mechanism",
@@ -63,38 +65,38 @@ const KAFKA_PROPERTIES: [&str; 8] = [
 ];
 /// Their own keys may hold dots.
 const FREE_MAPS: [&str; 2] = ["properties", "headers"];
-const MOST_DEPTH: usize = 4;
+/// A number after one of these picks an item, as in `source.1.list`.
+const LISTS: [&str; 4] = ["source", "schedules", "metrics", "steps"];
+const MOST_DEPTH: usize = 5;
 
 impl PoolConfig {
     /// The pool for a service of `project`. `labels` are its `tidegate.` labels, without that prefix.
-    pub fn from_labels(project: &str, service: &str, labels: &BTreeMap<String, String>) -> Result<Self, ConfigError> {
+    pub fn from_labels(
+        project: &str,
+        service: &str,
+        labels: &BTreeMap<String, String>,
+        budgets: &Amounts,
+    ) -> Result<Self, ConfigError> {
         let read = || {
             let mut root = map();
             for (path, value) in [("target.type", "compose"), ("target.project", project), ("target.service", service)]
             {
                 insert(&mut root, &split(path), value)?;
             }
-            let mut numbered: BTreeMap<u8, Node> = BTreeMap::new();
             for (name, value) in labels {
                 // `name:value` in a list of labels is all name, and may hold a password.
                 if let Some((start, _)) = name.split_once(|c: char| !c.is_ascii_alphanumeric() && !"._-".contains(c)) {
                     return Err(Problem::new("write a label as `name: value`, or in a list as name=value").under(start));
                 }
-                let (number, plain) = without_source_number(name);
-                let path = split(&plain);
-                let (node, place) = match number {
-                    Some(number) => (numbered.entry(number).or_insert_with(map), &path[1..]),
-                    None => (&mut root, &path[..]),
-                };
-                permit(&path, value)
-                    .and_then(|()| insert(node, place, value))
+                let path = split(name);
+                let is_index = |at: usize| at > 0 && is_list(path[at - 1]) && path[at].parse::<u8>().is_ok();
+                let keys = Vec::from_iter((0..path.len()).filter(|at| !is_index(*at)).map(|at| path[at]));
+                permit(&keys, value)
+                    .and_then(|()| insert(&mut root, &path, value))
                     .map_err(|problem| problem.under(name))?;
             }
-            if let (Value::Map(entries), false) = (&mut root.value, numbered.is_empty()) {
-                let node = Node { line: 0, value: Value::List(numbered.into_values().collect()) };
-                entries.push(Entry { key: "source".into(), line: 0, node });
-            }
-            read_pool(&root, Surroundings::none())
+            gather_lists(&mut root)?;
+            read_pool(&root, budgets, Surroundings::none())
         };
         read().map_err(|problem| {
             ConfigError::new(Path::new(&format!("the labels of `{service}`")), problem.under("tidegate"))
@@ -111,18 +113,32 @@ fn map() -> Node {
     Node { line: 0, value: Value::Map(Vec::new()) }
 }
 
-/// `source.1.list` is `source.list` of the source numbered 1.
-fn without_source_number(name: &str) -> (Option<u8>, String) {
-    let numbered = name.strip_prefix("source.").and_then(|rest| rest.split_once('.'));
-    match numbered.and_then(|(number, rest)| Some((number.parse().ok()?, rest))) {
-        Some((number, rest)) => (Some(number), format!("source.{rest}")),
-        None => (None, name.to_owned()),
+fn is_list(key: &str) -> bool {
+    LISTS.iter().any(|list| same_name(key, list))
+}
+
+/// Turns the maps whose keys are numbers into the lists that they stand for.
+fn gather_lists(node: &mut Node) -> Result<(), Problem> {
+    let Value::Map(entries) = &mut node.value else { return Ok(()) };
+    for Entry { key, node, .. } in entries {
+        gather_lists(node)?;
+        let (true, Value::Map(items)) = (is_list(key), &node.value) else { continue };
+        let numbered = BTreeMap::from_iter(
+            items.iter().filter_map(|item| Some((item.key.parse::<u8>().ok()?, item.node.clone()))),
+        );
+        match numbered.len() {
+            0 => {}
+            count if count == items.len() => node.value = Value::List(numbered.into_values().collect()),
+            _ => return Err(Problem::new("give each of these labels a number of its own, or none of them").under(key)),
+        }
     }
+    Ok(())
 }
 
 fn split(name: &str) -> Vec<&str> {
-    let in_free_map = name.split('.').nth(1).is_some_and(|second| FREE_MAPS.iter().any(|map| same_name(second, map)));
-    name.splitn(if in_free_map { 3 } else { MOST_DEPTH }, '.').collect()
+    let free_map = name.split('.').take(3).position(|key| FREE_MAPS.iter().any(|map| same_name(key, map)));
+    let uses = name.split('.').next().is_some_and(|top| same_name(top, "uses")).then_some(0);
+    name.splitn(uses.or(free_map).map_or(MOST_DEPTH, |at| at + 2), '.').collect()
 }
 
 fn permit(path: &[&str], value: &str) -> Result<(), Problem> {
@@ -131,14 +147,9 @@ fn permit(path: &[&str], value: &str) -> Result<(), Problem> {
         [top, key, ..] if same_name(top, "target") && !among(key, &["warm", "busy"]) => {
             "a label's target is always its own service".into()
         }
-        [top, key, ..] if same_name(top, "source") && !among(key, SOURCE_KEYS) => {
-            match SOURCE_KEYS.iter().find(|known| strsim::damerau_levenshtein(known, key) <= 2) {
-                Some(known) => format!("unknown key `{key}`; did you mean `{known}`?"),
-                None => {
-                    "is not a key that a label may set; if the source has it, put the pool in the config file".into()
-                }
-            }
-        }
+        [top, key, ..] if same_name(top, "source") && !among(key, SOURCE_KEYS) => not_among(key, SOURCE_KEYS),
+        [top, key, ..] if same_name(top, "metrics") && !among(key, METRIC_KEYS) => not_among(key, METRIC_KEYS),
+        [top, _] if same_name(top, "uses") => return Ok(()),
         [_, key, property] if same_name(key, "properties") && !KAFKA_PROPERTIES.contains(&property) => {
             format!("a label may set only {}; put the pool in the config file", KAFKA_PROPERTIES.join(", "))
         }
@@ -159,6 +170,13 @@ fn permit(path: &[&str], value: &str) -> Result<(), Problem> {
         _ => return Ok(()),
     };
     Err(Problem::new(refusal))
+}
+
+fn not_among(key: &str, allowed: &[&str]) -> String {
+    match allowed.iter().find(|known| strsim::damerau_levenshtein(known, key) <= 2) {
+        Some(known) => format!("unknown key `{key}`; did you mean `{known}`?"),
+        None => "is not a key that a label may set; if the config file has it, put the pool there".into(),
+    }
 }
 
 fn is_at_aws(url: &str) -> bool {
@@ -210,7 +228,8 @@ mod tests {
         let usual =
             [("source.type", "http"), ("source.url", "http://queue/depth"), ("source.pointer", "/n"), ("max", "5")];
         let labels = usual.iter().chain(more).map(|(name, value)| (name.to_string(), value.to_string())).collect();
-        PoolConfig::from_labels("shop", "worker", &labels).map_err(|error| error.to_string())
+        PoolConfig::from_labels("shop", "worker", &labels, &Amounts::from([("db.main".into(), "9".parse().unwrap())]))
+            .map_err(|error| error.to_string())
     }
 
     #[test]
@@ -237,8 +256,29 @@ mod tests {
                 .map(|(key, value)| (format!("source.{n}.{key}"), value))
         };
         let labels = [1, 2].into_iter().flat_map(source).chain([("max".into(), "1".into())]).collect();
-        assert_eq!(PoolConfig::from_labels("shop", "worker", &labels).unwrap().sources.len(), 2);
+        assert_eq!(PoolConfig::from_labels("shop", "worker", &labels, &Amounts::new()).unwrap().sources.len(), 2);
         assert!(!from(&[("source.url:redis://:hunter2@redis", "")]).unwrap_err().contains("hunter2"));
+    }
+
+    #[test]
+    fn labels_give_schedules_bands_and_budgets() {
+        let policy = from(&[
+            ("schedules.start", "0 22 * * *"),
+            ("schedules.end", "0 6 * * *"),
+            ("schedules.max", "0"),
+            ("metrics.1.type", "cpu"),
+            ("metrics.1.steps.10.above", "90%"),
+            ("metrics.1.steps.10.add", "50%"),
+            ("metrics.1.steps.2.above", "70%"),
+            ("metrics.1.steps.2.add", "1"),
+            ("uses.db.main", "3"),
+        ])
+        .unwrap()
+        .policy;
+        assert_eq!((policy.schedules[0].max, policy.uses["db.main"].0), (Some(0), 3.0));
+        assert_eq!(Vec::from_iter(policy.metrics[0].steps.iter().map(|band| band.add.unwrap().workers(8))), [1, 4]);
+        assert!(from(&[("uses.db.mian", "3")]).unwrap_err().contains("did you mean `db.main`?"));
+        assert!(from(&[("source.1.type", "http")]).unwrap_err().contains("a number of its own"));
     }
 
     #[test]
@@ -260,6 +300,8 @@ mod tests {
             ("source.url", "postgres://db/db?host=/run"),
             ("source.url", "postgres://db/db#?host=/run"),
             ("source.2.ca_file", "/etc/hostname"),
+            ("metrics.1.ca_file", "/etc/hostname"),
+            ("metrics.token_file", "/etc/hostname"),
         ] {
             let error = from(&[label]).unwrap_err();
             assert!(error.contains(&format!("tidegate.{}: ", label.0)) && !error.contains("unknown key"), "{error}");

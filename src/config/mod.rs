@@ -27,10 +27,11 @@ use self::{
 };
 pub use self::{
     problem::ConfigError,
-    settings::{Alert, AlertFormat, DaemonSettings},
+    settings::{Alert, AlertFormat, DaemonSettings, Reserve},
 };
 use crate::{
-    engine::Policy,
+    InvalidSetting,
+    engine::{Amounts, Mode, Policy},
     targets::{self, TargetConfig},
 };
 
@@ -49,12 +50,21 @@ pub struct Config {
 /// One queue, its workers, and the promise between them.
 #[derive(Clone, Debug, PartialEq)]
 pub struct PoolConfig {
-    /// Where work waits. Several sources are summed.
+    /// Where work waits. Several sources are summed. A pool with metrics or schedules may have none.
     pub sources: Vec<SourceConfig>,
     /// What runs the workers.
     pub target: TargetConfig,
     /// How the count is chosen.
     pub policy: Policy,
+}
+
+/// As much of a pool as a simulation needs.
+#[derive(Clone, Debug)]
+pub struct Sketch {
+    /// How the count is chosen.
+    pub policy: Policy,
+    /// Whether it names a queue.
+    pub has_source: bool,
 }
 
 impl Config {
@@ -78,19 +88,15 @@ impl Config {
         with_document(&read_config(path)?, path, &environment, read_daemon_settings)
     }
 
-    /// Reads only the policy of the pool `name`, or of the only pool. Its source and target may be left out.
-    pub fn load_policy(path: &Path, name: Option<&str>) -> Result<(String, Policy), ConfigError> {
+    /// Reads only the budgets and the pools' policies. Sources and targets may be left out.
+    pub fn load_sketches(path: &Path) -> Result<(Amounts, BTreeMap<String, Sketch>), ConfigError> {
         with_document(&read_config(path)?, path, &environment, |root, around| {
-            let mut pools = read_pools(root, false, |entry| read_policy(&entry.node, around))?;
-            let names = Vec::from_iter(pools.keys().take(20).cloned()).join(", ");
-            let chosen = match name {
-                Some(name) => pools.remove_entry(name).ok_or_else(|| format!("has no pool `{name}`; it has: {names}")),
-                None => pools
-                    .pop_first()
-                    .filter(|_| pools.is_empty())
-                    .ok_or_else(|| format!("choose a pool with --pool: {names}")),
-            };
-            chosen.map_err(Problem::new)
+            let budgets = root.entry("budgets").map(|entry| around.read(&entry.node)).transpose();
+            let budgets = budgets.map_err(|problem| problem.under("budgets"))?.unwrap_or_default();
+            let pools = read_pools(root, false, |Entry { node, .. }| {
+                Ok(Sketch { policy: read_policy(node, &budgets, around)?, has_source: node.entry("source").is_some() })
+            })?;
+            Ok((budgets, pools))
         })
     }
 }
@@ -135,7 +141,7 @@ fn read_whole(root: &Node, around: Surroundings<'_>) -> Result<Config, Problem> 
     let mut claims = Claims::default();
     let labels_may_do = daemon.project.is_some() || targets::in_container();
     let pools = read_pools(root, labels_may_do, |entry| {
-        let mut pool = read_pool(&entry.node, around)?;
+        let mut pool = read_pool(&entry.node, &daemon.budgets, around)?;
         if let TargetConfig::Compose(compose) = &mut pool.target {
             compose.project = compose.project.take().or_else(|| daemon.project.clone());
         }
@@ -182,15 +188,17 @@ fn check_pool_name(name: &str) -> Result<(), Problem> {
     )))
 }
 
-fn read_policy(pool: &Node, around: Surroundings<'_>) -> Result<Policy, Problem> {
+fn read_policy(pool: &Node, budgets: &Amounts, around: Surroundings<'_>) -> Result<Policy, Problem> {
     let own = pool.without(|entry| entry.is("source") || entry.is("target"))?;
     let policy: Policy = around.read(&own).map_err(|problem| problem.also_valid(&["source", "target"]))?;
-    policy.validate().map_err(|invalid| at_key(pool, invalid.key, invalid.problem))?;
+    policy.validate().map_err(|invalid| locate(pool, invalid))?;
+    let uses = pool.entry("uses").map_or(pool, |entry| &entry.node);
+    policy.check_budgets(budgets).map_err(|(name, problem)| at_key(uses, name, problem).under("uses"))?;
     Ok(policy)
 }
 
-fn read_pool(pool: &Node, around: Surroundings<'_>) -> Result<PoolConfig, Problem> {
-    let policy = read_policy(pool, around)?;
+fn read_pool(pool: &Node, budgets: &Amounts, around: Surroundings<'_>) -> Result<PoolConfig, Problem> {
+    let policy = read_policy(pool, budgets, around)?;
     let required = |key: &'static str| {
         let node = pool.entry(key).map(|entry| &entry.node).filter(|node| !node.items().is_empty());
         node.ok_or_else(|| <Problem as serde::de::Error>::missing_field(key))
@@ -205,10 +213,14 @@ fn read_pool(pool: &Node, around: Surroundings<'_>) -> Result<PoolConfig, Proble
         sources.push(source);
         Ok(())
     };
-    required("source")?.items().iter().try_for_each(&mut add_source).map_err(|problem| problem.under("source"))?;
+    match required("source") {
+        Ok(node) => node.items().iter().try_for_each(&mut add_source).map_err(|problem| problem.under("source"))?,
+        Err(_) if policy.needs_no_queue() && policy.forecast.is_none() && policy.mode == Mode::Service => {}
+        Err(missing) => return Err(missing),
+    }
     let read_target = |node: &Node| {
         let target: TargetConfig = around.read_typed(node)?;
-        target.validate().map_err(|invalid| at_key(node, invalid.key, invalid.problem))?;
+        target.validate().map_err(|invalid| locate(node, invalid))?;
         Ok(target)
     };
     Ok(PoolConfig {
@@ -216,6 +228,13 @@ fn read_pool(pool: &Node, around: Surroundings<'_>) -> Result<PoolConfig, Proble
         target: read_target(required("target")?).map_err(|problem: Problem| problem.under("target"))?,
         policy,
     })
+}
+
+fn locate(map: &Node, InvalidSetting { key, problem, within }: InvalidSetting) -> Problem {
+    match within.and_then(|(list, index)| Some((list, map.entry(list)?.node.items().get(index)?))) {
+        Some((list, item)) => at_key(item, key, problem).under(list),
+        None => at_key(map, key, problem),
+    }
 }
 
 fn at_key(map: &Node, key: &str, problem: String) -> Problem {

@@ -72,10 +72,8 @@ impl fmt::Display for Problem {
         match &self.cause {
             Cause::Other(message) => f.write_str(message),
             Cause::Unknown { what, written, valid } => {
-                let likeness = |name: &str| strsim::jaro_winkler(&written.to_lowercase(), name);
-                let nearest = valid.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
                 write!(f, "unknown {what} `{written}`")?;
-                if let Some(nearest) = nearest.filter(|nearest| likeness(nearest) >= 0.7) {
+                if let Some(nearest) = crate::nearest(written, valid) {
                     write!(f, "; did you mean `{nearest}`?")?;
                 }
                 write!(f, " (valid: {})", valid.join(", "))

@@ -44,7 +44,8 @@ impl Surroundings<'_> {
     }
 
     pub fn read<T: DeserializeOwned>(self, node: &Node) -> Result<T, Problem> {
-        T::deserialize(Reader { node, around: self, from_file: false }).map_err(|problem| problem.at(node.line))
+        T::deserialize(Reader { node, around: self, from_file: false, in_list: false })
+            .map_err(|problem| problem.at(node.line))
     }
 }
 
@@ -54,11 +55,12 @@ struct Reader<'a> {
     around: Surroundings<'a>,
     /// The node names a file that holds the value.
     from_file: bool,
+    in_list: bool,
 }
 
 impl<'a> Reader<'a> {
     fn of(self, node: &'a Node) -> Self {
-        Self { node, from_file: false, ..self }
+        Self { node, from_file: false, in_list: false, ..self }
     }
 
     fn text(self) -> Result<String, Problem> {
@@ -134,7 +136,9 @@ impl<'de> de::Deserializer<'de> for Reader<'_> {
     }
 
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
-        visitor.visit_seq(SeqDeserializer::new(self.node.items().iter().map(|item| self.of(item))))
+        visitor.visit_seq(SeqDeserializer::new(
+            self.node.items().iter().map(|item| Self { in_list: true, ..self.of(item) }),
+        ))
     }
 
     fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
@@ -147,7 +151,9 @@ impl<'de> de::Deserializer<'de> for Reader<'_> {
         fields: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Problem> {
-        visitor.visit_map(self.entries(Some(fields))?)
+        // A key that is missing from an item of a list is missing at that item's line.
+        let line = self.in_list.then_some(self.node.line);
+        visitor.visit_map(self.entries(Some(fields))?).map_err(|problem| line.into_iter().fold(problem, Problem::at))
     }
 
     fn deserialize_enum<V: Visitor<'de>>(
@@ -166,7 +172,7 @@ impl<'de> de::Deserializer<'de> for Reader<'_> {
         };
         let name = variant(self.of(&tag.node)).map_err(|problem| problem.under("type"))?;
         let settings = self.node.without(|entry| entry.is("type"))?;
-        let settings = Reader { node: &settings, around: self.around, from_file: false };
+        let settings = Reader { node: &settings, around: self.around, from_file: false, in_list: false };
         visitor.visit_enum(MapAccessDeserializer::new(MapDeserializer::new([(name, settings)].into_iter())))
     }
 }

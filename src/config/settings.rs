@@ -10,11 +10,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de::Error};
 use tidegate_scalers::Secret;
 
-use crate::units::Span;
+use crate::{
+    engine::Amounts,
+    units::{Level, Span},
+};
 
 const SHORTEST_TOKEN: usize = 16;
 
-/// The daemon's own settings. A change to them takes a restart.
+/// The daemon's own settings. A change to any but `budgets` takes a restart.
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct DaemonSettings {
@@ -33,6 +36,42 @@ pub struct DaemonSettings {
     /// Webhooks that are told when a pool needs attention.
     #[serde(default)]
     pub alerts: Vec<Alert>,
+    /// What pools share, by name, and how much of each there is. A pool draws on them with `uses`.
+    #[serde(default)]
+    pub budgets: Amounts,
+    /// The host's memory that no worker beyond a pool's first is started into. Default: `5%`.
+    #[serde(default)]
+    pub memory_reserve: Reserve,
+}
+
+/// An amount such as `1g`, a percentage of the host's memory, or `none` to take no heed of memory.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+pub struct Reserve(Option<Level>);
+
+impl Reserve {
+    /// The bytes to leave alone, on a host that has `total`.
+    pub fn of(self, total: f64) -> Option<f64> {
+        self.0.map(|level| if let Level::Share(share) = level { share * total } else { level.value() })
+    }
+}
+
+impl Default for Reserve {
+    fn default() -> Self {
+        Self(Some(Level::Share(0.05)))
+    }
+}
+
+impl TryFrom<String> for Reserve {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        match text.parse() {
+            _ if text.eq_ignore_ascii_case("none") => Ok(Self(None)),
+            Ok(level @ (Level::Share(..=1.0) | Level::Memory(_) | Level::Number(0.0))) => Ok(Self(Some(level))),
+            _ => Err("expected an amount like 1g, a percentage, or `none`"),
+        }
+    }
 }
 
 /// A webhook.
@@ -63,7 +102,8 @@ pub enum AlertFormat {
 
 impl Default for DaemonSettings {
     fn default() -> Self {
-        Self { listen: default_listen(), state_dir: None, project: None, token: None, alerts: Vec::new() }
+        let (alerts, budgets, memory_reserve) = Default::default();
+        Self { listen: default_listen(), state_dir: None, project: None, token: None, alerts, budgets, memory_reserve }
     }
 }
 

@@ -1,45 +1,64 @@
 //! What one look at the queue and the workers came to.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, time::Duration};
 
 use super::{Condition, PoolStatus, freezes::Freeze, sources::Sum, troubles::Troubles};
 use crate::{
-    engine::{Decision, Hint, Policy, Reason},
+    engine::{Decision, Hint, Policy, Reason, Warning},
     targets::{Observation, TargetError},
 };
 
-pub struct Assessment {
+/// What was seen, before anything is made of it.
+pub struct Look {
+    /// When the queue was read, since the pool began.
+    pub at: Duration,
     pub sum: Sum,
     pub observed: Result<Observation, TargetError>,
-    pub decision: Decision,
+    pub queries: Vec<Option<f64>>,
+    pub query_errors: Vec<String>,
     pub freeze: Option<Freeze>,
+}
+
+pub struct Assessment {
+    pub look: Look,
+    pub decision: Decision,
     pub hints: HashMap<String, Hint>,
 }
 
 impl Assessment {
     pub fn conditions(&self, policy: &Policy, troubles: &Troubles) -> Vec<Condition> {
-        let Self { sum, observed, decision, .. } = self;
+        let Self { look: Look { sum, observed, query_errors, .. }, decision, .. } = self;
+        let because = |is_cause: fn(&Reason) -> bool| decision.reasons.iter().any(is_cause);
         let waiting = sum.whole().is_some_and(|reading| reading.waiting > 0);
         let holds = |condition: &Condition| match condition {
-            Condition::AtMax => waiting && decision.reasons.iter().any(|reason| matches!(reason, Reason::Max { .. })),
-            Condition::Late => decision.figures.oldest_age > Some(policy.latency.seconds()),
-            Condition::SourceUnreadable => !sum.errors.is_empty(),
+            Condition::AtMax => {
+                let held = |reason: &Reason| {
+                    matches!(reason, Reason::Max { .. } | Reason::Budget { .. } | Reason::HostMemory { .. })
+                };
+                (waiting || !policy.metrics.is_empty()) && because(held)
+            }
+            // Messages that a schedule makes wait are no reason to wake anyone.
+            Condition::Late => {
+                decision.figures.oldest_age > Some(policy.latency.seconds())
+                    && !because(|reason| matches!(reason, Reason::ScheduledMax { .. }))
+            }
+            Condition::SourceUnreadable => !sum.errors.is_empty() || !query_errors.is_empty(),
             Condition::TargetUnreachable => observed.is_err(),
             Condition::StartsFailing => troubles.is_failing(),
             Condition::StuckPartition => sum.has_stuck_partition(),
-            Condition::WorkerWillNotStop => !decision.warnings.is_empty(),
+            Condition::WorkerWillNotStop => decision.warnings.iter().any(Warning::is_about_stopping),
         };
         Condition::ALL.iter().map(|known| known.0).filter(holds).collect()
     }
 
     pub fn status(&self, name: &str, policy: &Policy, troubles: &Troubles) -> PoolStatus {
-        let Self { sum, observed, decision, freeze, .. } = self;
+        let Self { look: Look { sum, observed, query_errors, freeze, .. }, decision, .. } = self;
         let (reading, seen, figures) = (sum.whole(), observed.as_ref().ok(), decision.figures);
         let fleet = seen.map(Observation::fleet);
         let noticed = |errors: bool| {
             decision.warnings.iter().filter(move |warning| warning.is_error() == errors).map(ToString::to_string)
         };
-        let mut errors = sum.errors.clone();
+        let mut errors = [&sum.errors[..], query_errors].concat();
         errors.extend(observed.as_ref().err().map(ToString::to_string));
         errors.extend(
             seen.and_then(|seen| seen.limit.clone()).filter(|limit| limit.count < policy.max).map(|limit| limit.why),

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::PoolStatus;
 use crate::{
-    engine::{Decision, Hint, Policy, Reason, Worker, WorkerState},
+    engine::{Decision, Footprint, Hint, Policy, Prediction, Reason, Worker, WorkerState},
     store::{Change, Sample},
 };
 
@@ -34,7 +34,7 @@ pub enum Condition {
 
 impl Condition {
     pub const ALL: [(Self, &str, &str); 7] = [
-        (Self::AtMax, "at_max", "is at `max` with work waiting"),
+        (Self::AtMax, "at_max", "has work waiting, and is at `max` or out of budget or memory"),
         (Self::Late, "late", "is missing its latency promise"),
         (Self::SourceUnreadable, "source_unreadable", "cannot read its source"),
         (Self::TargetUnreachable, "target_unreachable", "cannot see its workers"),
@@ -62,6 +62,8 @@ pub struct Detail {
     pub hints: HashMap<String, Hint>,
     pub conditions: Vec<Condition>,
     pub totals: Totals,
+    pub footprint: Option<Footprint>,
+    pub forecast: Option<Prediction>,
     recent: VecDeque<Sample>,
     updated: Instant,
     next_turn_by: Instant,
@@ -86,6 +88,9 @@ pub struct Explanation {
     pub recent: Vec<Sample>,
     /// The means of each minute of the last day. Minutes asleep are left out.
     pub history: Vec<Sample>,
+    pub forecast: Option<Prediction>,
+    /// Limits that would suit the workers, by what they were seen to use.
+    pub advice: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -103,6 +108,10 @@ pub struct WorkerStatus {
     pub outdated: bool,
     /// Known only around stops.
     pub busy: Option<bool>,
+    /// Cores.
+    pub cpu: Option<f64>,
+    /// Bytes.
+    pub memory: Option<f64>,
 }
 
 impl Detail {
@@ -115,6 +124,8 @@ impl Detail {
             hints,
             conditions,
             totals,
+            footprint: None,
+            forecast: None,
             recent,
             updated: now,
             next_turn_by: now + LONGEST_TURN,
@@ -151,6 +162,8 @@ impl Detail {
             age: worker.age.map(|age| (age + self.updated.elapsed()).as_secs_f64()),
             outdated: worker.outdated,
             busy: self.hints.get(&worker.id).map(|hint| hint.holding),
+            cpu: worker.usage.and_then(|usage| usage.cpu),
+            memory: worker.usage.map(|usage| usage.memory),
         };
         let mut fleet: Vec<_> = self.workers.iter().map(worker).collect();
         fleet.sort_by(|a, b| (a.name.len(), &a.name).cmp(&(b.name.len(), &b.name)));
@@ -168,6 +181,8 @@ impl Detail {
             totals: self.totals,
             recent,
             history,
+            forecast: self.forecast.clone(),
+            advice: self.footprint.as_ref().and_then(Footprint::advice),
         }
     }
 }

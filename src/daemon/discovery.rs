@@ -7,6 +7,7 @@ use std::{
 
 use crate::{
     config::{Config, PoolConfig},
+    engine::Amounts,
     targets::{TargetError, compose::LabelWatch},
 };
 
@@ -29,6 +30,7 @@ struct Service {
 
 pub struct Discovery {
     watch: LabelWatch,
+    budgets: Amounts,
     services: HashMap<String, Service>,
     read_once: bool,
     error: Option<TargetError>,
@@ -39,10 +41,16 @@ impl Discovery {
     pub fn of(config: &Config) -> Option<Self> {
         Some(Self {
             watch: LabelWatch::new(config.daemon.project.clone())?,
+            budgets: config.daemon.budgets.clone(),
             services: HashMap::new(),
             read_once: false,
             error: None,
         })
+    }
+
+    /// The labels are judged against these at once.
+    pub fn set_budgets(&mut self, budgets: &Amounts) {
+        self.read_once &= std::mem::replace(&mut self.budgets, budgets.clone()) == *budgets;
     }
 
     pub async fn refresh(&mut self) -> Result<(), TargetError> {
@@ -57,7 +65,7 @@ impl Discovery {
             kept
         });
         for (name, labels) in labelled.extract_if(|_, labels| !labels.is_empty()) {
-            let parsed = PoolConfig::from_labels(&project, &name, &labels);
+            let parsed = PoolConfig::from_labels(&project, &name, &labels, &self.budgets);
             let service =
                 self.services.entry(name.clone()).or_insert(Service { config: None, problem: None, gone_since: None });
             service.problem = parsed.as_ref().err().map(ToString::to_string);

@@ -7,8 +7,11 @@ mod claims;
 mod detail;
 mod discovery;
 mod freezes;
+mod history;
 mod journal;
+mod neighbourhood;
 mod pool;
+mod queries;
 mod recorder;
 mod reload;
 mod rhythm;
@@ -32,7 +35,9 @@ pub(crate) use self::{
     detail::{Condition, Explanation, Term, Totals},
     freezes::Freeze,
 };
-use self::{claims::Claims, discovery::Discovery, reload::Reloads, supervisor::Supervisor};
+use self::{
+    claims::Claims, discovery::Discovery, neighbourhood::Neighbourhood, reload::Reloads, supervisor::Supervisor,
+};
 pub use self::{
     pool::Pool,
     status::{PoolStatus, Report},
@@ -40,6 +45,7 @@ pub use self::{
 use crate::{
     config::{Config, DaemonSettings},
     http::{self, control},
+    lock,
     store::Store,
 };
 
@@ -64,8 +70,13 @@ pub async fn run(path: &Path, dry_run: bool, shutdown: impl Future<Output = ()>)
         "Tidegate {} started",
         env!("CARGO_PKG_VERSION")
     );
-    let mut supervisor = Supervisor::new(board.clone(), claims, dry_run);
-    supervisor.apply(Discovery::merged(None, &config.pools))?;
+    let mut supervisor = Supervisor::new(board.clone(), claims, Neighbourhood::of(&config.daemon), dry_run);
+    let mut discovery = Discovery::of(&config);
+    if !config.daemon.budgets.is_empty() {
+        // A pool that labels describe may hold a part of a budget already.
+        OptionFuture::from(discovery.as_mut().map(Discovery::follow)).await;
+    }
+    supervisor.apply(Discovery::merged(discovery.as_ref(), &config.pools), &config.daemon.budgets)?;
 
     let mut services = JoinSet::new();
     services.spawn(http::serve(listener, board.clone(), config.daemon.token.clone()));
@@ -75,7 +86,7 @@ pub async fn run(path: &Path, dry_run: bool, shutdown: impl Future<Output = ()>)
         services.spawn(alerts::run(alert.clone(), board.clone()));
     }
 
-    let (mut shutdown, mut discovery) = (pin!(shutdown), Discovery::of(&config));
+    let mut shutdown = pin!(shutdown);
     loop {
         let reloaded = tokio::select! {
             () = &mut shutdown => break,
@@ -85,8 +96,12 @@ pub async fn run(path: &Path, dry_run: bool, shutdown: impl Future<Output = ()>)
             },
             Some(()) = OptionFuture::from(discovery.as_mut().map(Discovery::follow)) => None,
         };
-        let announce = reloaded.map(|reloaded| config.pools = reloaded.pools).is_some();
-        supervisor.apply(Discovery::merged(discovery.as_ref(), &config.pools))?;
+        let announce = reloaded.is_some();
+        if let Some(reloaded) = reloaded {
+            (config.pools, config.daemon.budgets) = (reloaded.pools, reloaded.daemon.budgets);
+            discovery.iter_mut().for_each(|discovery| discovery.set_budgets(&config.daemon.budgets));
+        }
+        supervisor.apply(Discovery::merged(discovery.as_ref(), &config.pools), &config.daemon.budgets)?;
         if announce {
             tracing::info!(pools = config.pools.len(), "the config was reloaded");
         }
@@ -110,8 +125,8 @@ async fn reload(path: PathBuf, running: &DaemonSettings) -> Option<Config> {
     let config = loaded
         .inspect_err(|error| tracing::error!("the new config was rejected, and the old one runs on: {error}"))
         .ok()?;
-    if config.daemon != *running {
-        tracing::warn!("settings outside `pools` take effect only at a restart");
+    if (DaemonSettings { budgets: running.budgets.clone(), ..config.daemon.clone() }) != *running {
+        tracing::warn!("settings outside `pools` and `budgets` take effect only at a restart");
     }
     Some(config)
 }
@@ -134,7 +149,15 @@ pub async fn check(config: &Config) -> anyhow::Result<Report> {
         refreshed.transpose()?;
         anyhow::bail!("no pools: the config has none, and no service of the project has `tidegate.` labels");
     }
-    let checks = pools.valid.iter().map(|(name, pool)| Pool::new(name, pool).map(|pool| tokio::spawn(pool.check())));
-    let statuses = futures::future::try_join_all(checks.collect::<Result<Vec<_>, _>>()?).await?;
+    let neighbourhood = Neighbourhood::of(&config.daemon);
+    lock(&neighbourhood.commons).set_budgets(&config.daemon.budgets);
+    let look = |(name, config): (&String, _)| {
+        let mut pool = Pool::new(name, config)?.among(&neighbourhood);
+        anyhow::Ok(tokio::spawn(async move { (pool.first_look().await, pool) }))
+    };
+    let mut looks = futures::future::try_join_all(pools.valid.iter().map(look).collect::<Result<Vec<_>, _>>()?).await?;
+    // Twice, since a pool's share of a budget depends on what all the others want.
+    looks.iter_mut().filter(|(_, pool)| pool.uses_budgets()).for_each(|(look, pool)| drop(pool.decide(look)));
+    let statuses = looks.into_iter().map(|(look, mut pool)| pool.report(look)).collect();
     Ok(Report { pools: statuses }.with_refused(&pools.refused))
 }

@@ -14,12 +14,15 @@ use tokio::{sync::watch, time::Instant};
 
 use super::{
     Board, PoolStatus,
-    assessment::Assessment,
+    assessment::{Assessment, Look},
     board::Slot,
     claims::{Claim, Claims},
     detail::Detail,
     freezes::Freeze,
+    history::History,
     journal::{self, Journal},
+    neighbourhood::Neighbourhood,
+    queries::Queries,
     recorder::{self, Recorder},
     rhythm::Rhythm,
     sources::Sources,
@@ -27,9 +30,9 @@ use super::{
 };
 use crate::{
     config::PoolConfig,
-    engine::{Engine, Fleet, Plan, Policy},
+    engine::{Decision, Engine, Fleet, Mode, Plan, Policy, Sight, Worker},
     lock,
-    targets::{Observation, Target, TargetConfig, TargetError},
+    targets::{Observation, Role, Target, TargetConfig, TargetError},
     units::Span,
 };
 
@@ -41,12 +44,17 @@ pub struct Pool {
     policy: Policy,
     rhythm: Rhythm,
     sources: Sources,
+    /// Started by the first look.
+    queries: Option<Queries>,
     target: Box<dyn Target>,
     target_config: TargetConfig,
     engine: Engine,
     dry_run: bool,
     epoch: Instant,
-    last_fleet: Fleet,
+    /// The last that the target showed, if it ever has.
+    last_seen: Option<(Fleet, Vec<Worker>)>,
+    neighbourhood: Neighbourhood,
+    history: History,
     troubles: Troubles,
     journal: Journal,
     claims: Claims,
@@ -77,13 +85,16 @@ impl Pool {
             rhythm,
             name: name.to_owned(),
             engine: Engine::new(policy.clone()),
+            target: target.target(name, Role::of(&policy)),
             policy,
             sources,
-            target: target.target(name),
+            queries: None,
             target_config: target.clone(),
             dry_run: false,
             epoch: Instant::now(),
-            last_fleet: Fleet::default(),
+            last_seen: None,
+            neighbourhood: Neighbourhood::default(),
+            history: History::default(),
             troubles: Troubles::default(),
             journal: Journal::default(),
             claims: Claims::default(),
@@ -99,6 +110,15 @@ impl Pool {
         Self { dry_run, ..self }
     }
 
+    pub(super) fn among(self, neighbourhood: &Neighbourhood) -> Self {
+        lock(&neighbourhood.commons).join(&self.name, &self.policy);
+        Self { neighbourhood: neighbourhood.clone(), ..self }
+    }
+
+    pub(super) fn uses_budgets(&self) -> bool {
+        !self.policy.uses.is_empty()
+    }
+
     /// Takes over what an earlier daemon left, obeys freezes, and keeps other daemons off the pool.
     pub(super) fn within(mut self, board: &Board, claims: &Claims) -> Self {
         let memory = board.store.recall(&self.name);
@@ -107,6 +127,7 @@ impl Pool {
         }
         self.target.recall(memory.signals);
         Self {
+            history: History::fetch(&board.store, &self.name, &self.policy),
             recorder: Some(Recorder::new(board.store.clone(), &self.name)),
             board: Some(board.clone()),
             claims: claims.clone(),
@@ -121,8 +142,17 @@ impl Pool {
 
     /// Reads the source and the target once, and says what a daemon would do first. It changes nothing.
     pub async fn check(mut self) -> PoolStatus {
-        let assessment = self.assess().await;
-        assessment.status(&self.name, &self.policy, &self.troubles)
+        let look = self.first_look().await;
+        self.report(look)
+    }
+
+    pub(super) async fn first_look(&mut self) -> Look {
+        self.queries().first_results().await;
+        self.look().await
+    }
+
+    pub(super) fn report(&mut self, look: Look) -> PoolStatus {
+        self.assess(look).status(&self.name, &self.policy, &self.troubles)
     }
 
     /// Scales until `shutdown` resolves. Containers are left running; processes are stopped and waited for.
@@ -147,7 +177,7 @@ impl Pool {
     }
 
     pub(super) async fn release(mut self, daemon_ends: bool) {
-        if daemon_ends && self.claim.is_some() && self.freeze().is_none() {
+        if daemon_ends && self.claim.is_some() && self.freeze().is_none() && self.policy.mode == Mode::Service {
             self.target.withdraw_newest().await;
         }
         if let Some(recorder) = self.recorder.as_mut().filter(|_| self.claim.is_some()) {
@@ -159,8 +189,10 @@ impl Pool {
     /// Keeps what the change leaves valid: the connections, the workers, and what was learned.
     pub(super) async fn reconfigure(&mut self, config: &PoolConfig) -> Result<(), InvalidSource> {
         self.sources.reconfigure(&config.sources)?;
-        if config.target != self.target_config && !self.target.reconfigure(&config.target) {
-            let mut old = std::mem::replace(&mut self.target, config.target.target(&self.name));
+        let role = Role::of(&config.policy);
+        let changed = config.target != self.target_config || role != Role::of(&self.policy);
+        if changed && !self.target.reconfigure(&config.target, role) {
+            let mut old = std::mem::replace(&mut self.target, config.target.target(&self.name, role));
             self.claim = None;
             old.release(self.policy.drain_timeout.map(|timeout| timeout.0)).await;
         }
@@ -169,6 +201,7 @@ impl Pool {
         let old =
             std::mem::replace(&mut self.policy, Policy { poll: Some(Span(self.rhythm.poll)), ..config.policy.clone() });
         lock(&self.slot.detail).policy = self.policy.clone();
+        self.queries = None;
         self.restart_engine(recorder::basis(&old) == recorder::basis(&self.policy));
         Ok(())
     }
@@ -177,6 +210,9 @@ impl Pool {
         let learned = std::mem::replace(&mut self.engine, Engine::new(self.policy.clone())).learned();
         if keep_learned {
             self.engine.recall(learned);
+        }
+        if let Some(board) = &self.board {
+            self.history = History::fetch(&board.store, &self.name, &self.policy);
         }
     }
 
@@ -190,15 +226,17 @@ impl Pool {
 
     async fn turn(&mut self) {
         let began = Instant::now();
-        let mut assessment = self.assess().await;
+        let look = self.look().await;
+        let mut assessment = self.assess(look);
         let error = self.act(&mut assessment).await.err();
         let mut status = assessment.status(&self.name, &self.policy, &self.troubles);
         error.into_iter().for_each(|error| status.add_error(error.0));
         let asleep = [status.desired, status.workers, status.draining] == [Some(0); 3]
             && status.waiting == Some(0)
             && status.error.is_none()
-            && assessment.observed.as_ref().is_ok_and(|seen| !seen.holding_off);
-        let timer = assessment.decision.wake_in;
+            && !self.history.is_coming()
+            && assessment.look.observed.as_ref().is_ok_and(|seen| !seen.holding_off);
+        let timer = assessment.decision.wake_in.into_iter().chain(assessment.decision.turn_in).min();
         self.publish(status, assessment);
         self.rhythm.rest(began, asleep, timer, &mut self.sources, &self.target.changes(), &self.slot.orders).await;
     }
@@ -207,29 +245,57 @@ impl Pool {
         self.board.as_ref()?.freeze_of(&self.name)
     }
 
-    async fn assess(&mut self) -> Assessment {
+    fn queries(&mut self) -> &mut Queries {
+        self.queries.get_or_insert_with(|| Queries::start(&self.policy, self.rhythm.chosen(), &self.slot))
+    }
+
+    async fn look(&mut self) -> Look {
         // The queue comes first: workers seen before a slow reading might be gone by the time it is acted on.
         let sum = self.sources.read().await;
-        let read_at = self.epoch.elapsed();
+        let at = self.epoch.elapsed();
         let observed = self.target.observe().await;
-        self.last_fleet.failures = 0;
-        if let Ok(seen) = &observed {
-            self.last_fleet = seen.fleet();
-            let wants_workers =
-                self.slot.status.borrow().waiting != Some(0) || self.last_fleet.active() < self.policy.min;
-            self.troubles.note(seen, &self.engine, wants_workers);
+        match (&observed, &mut self.last_seen) {
+            (Ok(seen), _) => {
+                let fleet = self.last_seen.insert((seen.fleet(), seen.workers.clone())).0;
+                let wants_workers = self.slot.status.borrow().waiting != Some(0) || fleet.active() < self.policy.min;
+                self.troubles.note(seen, &self.engine, wants_workers);
+            }
+            (Err(_), Some((fleet, _))) if !self.target.is_known_empty() => (fleet.failures, fleet.successes) = (0, 0),
+            (Err(_), last) => *last = self.target.is_known_empty().then(Default::default),
         }
-        let freeze = self.freeze();
-        self.engine.pin(freeze.map(|freeze| freeze.at.unwrap_or(self.last_fleet.active())));
-        let mut decision = self.engine.step(read_at, sum.queue(), &self.last_fleet);
-        let thaw = freeze.and_then(|freeze| Timestamp::now().duration_until(freeze.until?).try_into().ok());
+        let (queries, query_errors) = self.queries().read();
+        Look { at, sum, observed, queries, query_errors, freeze: self.freeze() }
+    }
+
+    pub(super) fn decide(&mut self, look: &Look) -> Decision {
+        let (fleet, workers) = self.last_seen.as_ref().map_or((Fleet::default(), &[][..]), |seen| (seen.0, &seen.1));
+        let measured = look.observed.as_ref().is_ok_and(|seen| seen.local) && self.engine.learned().footprint.is_some();
+        let sight = Sight {
+            pool: &self.name,
+            now: look.at,
+            clock: Timestamp::now(),
+            queue: look.sum.queue(),
+            fleet,
+            fleet_unknown: self.last_seen.is_none(),
+            workers,
+            queries: &look.queries,
+            free_memory: measured.then(|| self.neighbourhood.free_memory()).flatten(),
+        };
+        self.history.hand_over(&mut self.engine);
+        self.engine.pin(look.freeze.map(|freeze| freeze.at.unwrap_or(fleet.active())));
+        self.engine.step(&sight, &mut lock(&self.neighbourhood.commons))
+    }
+
+    fn assess(&mut self, look: Look) -> Assessment {
+        let mut decision = self.decide(&look);
+        let thaw = look.freeze.and_then(|freeze| Timestamp::now().duration_until(freeze.until?).try_into().ok());
         decision.wake_in = decision.wake_in.into_iter().chain(thaw).min();
-        Assessment { sum, observed, decision, freeze, hints: HashMap::new() }
+        Assessment { look, decision, hints: HashMap::new() }
     }
 
     async fn act(
         &mut self,
-        Assessment { observed, decision, freeze, hints, .. }: &mut Assessment,
+        Assessment { look: Look { observed, freeze, .. }, decision, hints }: &mut Assessment,
     ) -> Result<(), TargetError> {
         let Some(seen) = observed.as_ref().ok().filter(|_| !self.dry_run) else { return Ok(()) };
         self.claim(seen)?;
@@ -265,7 +331,7 @@ impl Pool {
 
     fn publish(&mut self, status: PoolStatus, assessment: Assessment) {
         let conditions = assessment.conditions(&self.policy, &self.troubles);
-        let seen = assessment.observed.ok();
+        let seen = assessment.look.observed.ok();
         let in_charge = self.dry_run || self.claim.is_some();
         let acting = in_charge && seen.as_ref().is_some_and(|seen| !seen.holding_off);
         let change = acting.then(|| self.journal.decision(&status, self.dry_run)).flatten();
@@ -274,6 +340,7 @@ impl Pool {
             change.iter().for_each(|change| recorder.change(change.clone()));
             recorder.learned(&self.policy, self.engine.learned(), false);
             recorder.history(&self.slot.status.borrow());
+            recorder.arrivals(&assessment.decision.history);
         }
         journal::log_troubles(&self.slot.status.borrow(), &status);
 
@@ -281,7 +348,9 @@ impl Pool {
         detail.advance(&status, self.rhythm.longest_rest(&self.sources));
         detail.totals.scale_outs += u64::from(change.as_ref().is_some_and(|change| change.to > change.from));
         detail.totals.scale_ins += u64::from(change.is_some_and(|change| change.to < change.from));
-        detail.totals.failures += u64::from(self.last_fleet.failures);
+        detail.totals.failures += seen.as_ref().map_or(0, |seen| seen.failures.len() as u64);
+        detail.footprint = self.engine.learned().footprint;
+        self.history.redraw(&self.engine, &mut detail.forecast);
         (detail.decision, detail.hints, detail.conditions) = (assessment.decision, assessment.hints, conditions);
         seen.into_iter().for_each(|seen| detail.workers = seen.workers);
         drop(detail);

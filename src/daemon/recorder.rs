@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::PoolStatus;
 use crate::{
-    engine::{Learned, Policy, Worker},
+    engine::{Learned, Minute, Policy, Worker},
     store::{Change, Record, Sample, Store},
 };
 
@@ -66,11 +66,17 @@ impl Recorder {
     }
 
     pub fn learned(&mut self, policy: &Policy, learned: Learned, at_once: bool) {
-        if learned != self.learned.0 && (at_once || self.learned.1.is_none_or(|at| at.elapsed() >= SAVE_LEARNED_EVERY))
-        {
+        // The footprint moves at every turn for as long as any worker runs.
+        let only_footprint = Learned { footprint: self.learned.0.footprint, ..learned } == self.learned.0;
+        let pause = if only_footprint { SAMPLE_EVERY } else { SAVE_LEARNED_EVERY };
+        if learned != self.learned.0 && (at_once || self.learned.1.is_none_or(|at| at.elapsed() >= pause)) {
             self.learned = (learned, Some(Instant::now()));
             self.store.write(&self.pool, Record::Learned { basis: basis(policy), learned });
         }
+    }
+
+    pub fn arrivals(&self, minutes: &[Minute]) {
+        minutes.iter().for_each(|minute| self.store.write(&self.pool, Record::Arrivals(*minute)));
     }
 
     pub fn change(&self, change: Change) {

@@ -27,6 +27,11 @@ impl Rhythm {
         Self { poll: poll.map_or_else(|| sources.default_poll(), |poll| poll.0), fixed: poll.is_some(), woken: None }
     }
 
+    /// The time between readings, if the user chose it.
+    pub fn chosen(&self) -> Option<Duration> {
+        self.fixed.then_some(self.poll)
+    }
+
     pub fn longest_rest(&self, sources: &Sources) -> Duration {
         self.poll.max(sources.sleeping_poll())
     }

@@ -53,6 +53,9 @@ impl Sources {
     }
 
     pub async fn arrival(&mut self) {
+        if self.scalers.is_empty() {
+            return std::future::pending().await;
+        }
         futures::future::select_all(self.scalers.iter_mut().map(|scaler| scaler.arrival())).await;
     }
 
@@ -75,6 +78,7 @@ impl Sum {
         match &self.reading {
             Some(reading) if self.errors.is_empty() => Queue::Read(reading),
             Some(reading) => Queue::Partial(reading),
+            None if self.errors.is_empty() => Queue::Absent,
             None => Queue::Unreadable,
         }
     }

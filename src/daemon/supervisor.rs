@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 use tidegate_scalers::InvalidSource;
 use tokio::{sync::watch, task::JoinSet};
 
-use super::{Board, Pool, claims::Claims, discovery::Pools};
-use crate::config::PoolConfig;
+use super::{Board, Pool, claims::Claims, discovery::Pools, neighbourhood::Neighbourhood};
+use crate::{config::PoolConfig, engine::Amounts, lock};
 
 pub struct Supervisor {
     board: Board,
     claims: Claims,
+    neighbourhood: Neighbourhood,
     dry_run: bool,
     /// Dropping a pool's sender ends its task.
     configs: BTreeMap<String, watch::Sender<PoolConfig>>,
@@ -19,8 +20,9 @@ pub struct Supervisor {
 }
 
 impl Supervisor {
-    pub fn new(board: Board, claims: Claims, dry_run: bool) -> Self {
+    pub fn new(board: Board, claims: Claims, neighbourhood: Neighbourhood, dry_run: bool) -> Self {
         Self {
+            neighbourhood,
             board,
             claims,
             dry_run,
@@ -31,9 +33,14 @@ impl Supervisor {
     }
 
     /// Starts, changes and ends pools. Those whose config is the same are not disturbed.
-    pub fn apply(&mut self, Pools { valid: pools, refused }: Pools) -> Result<(), InvalidSource> {
+    pub fn apply(&mut self, Pools { valid: pools, refused }: Pools, budgets: &Amounts) -> Result<(), InvalidSource> {
         while self.tasks.try_join_next().is_some() {}
         self.board.set_refused(refused);
+        let mut commons = lock(&self.neighbourhood.commons);
+        commons.set_budgets(budgets);
+        self.configs.keys().filter(|name| !pools.contains_key(*name)).for_each(|name| commons.leave(name));
+        pools.iter().for_each(|(name, config)| commons.join(name, &config.policy));
+        drop(commons);
         let mut board = self.board.slots();
         self.configs.retain(|name, _| pools.contains_key(name));
         board.retain(|name, _| pools.contains_key(name));
@@ -42,7 +49,10 @@ impl Supervisor {
                 running.send_if_modified(|old| std::mem::replace(old, config) != *old);
                 continue;
             }
-            let pool = Pool::new(&name, &config)?.dry_run(self.dry_run).within(&self.board, &self.claims);
+            let pool = Pool::new(&name, &config)?
+                .dry_run(self.dry_run)
+                .among(&self.neighbourhood)
+                .within(&self.board, &self.claims);
             board.insert(name.clone(), pool.slot.clone());
             let (sender, configs) = watch::channel(config);
             self.configs.insert(name, sender);

@@ -32,11 +32,7 @@ impl Engine {
 
     pub(super) fn ask_for_messages(&self, reading: &Reading, fleet: &Fleet, decision: &mut Decision) {
         let (policy, waiting) = (&self.policy, reading.waiting);
-        if policy.activation > 0 && fleet.active() == 0 && waiting <= policy.activation && !self.oldest_is_due(reading)
-        {
-            decision
-                .reasons
-                .extend((waiting > 0).then_some(Reason::BelowActivation { waiting, activation: policy.activation }));
+        if self.sleeps_on(reading, fleet, decision) {
             return;
         }
         let Figures { arrival_rate, throughput, by_backlog, by_arrivals, .. } = decision.figures;
@@ -80,6 +76,27 @@ impl Engine {
         }
     }
 
+    /// A job for each message that none is on its way to.
+    pub(super) fn ask_for_jobs(&self, reading: &Reading, fleet: &Fleet, decision: &mut Decision) {
+        decision.figures = Figures { by_backlog: None, by_arrivals: None, ..self.figures(reading) };
+        let (waiting, running, size) = (reading.waiting, fleet.active(), f64::from(self.policy.concurrency));
+        // Where a message waits until it is committed, every job's messages are still in the count.
+        let spoken_for = reading.uncommitted_for.map_or(self.jobs.spoken_for(), |_| f64::from(running) * size);
+        let new = workers_for((waiting as f64 - spoken_for).max(0.0), size);
+        if !self.sleeps_on(reading, fleet, decision) {
+            decision.ask(running.saturating_add(new), Reason::Jobs { waiting, running, new });
+        }
+        self.ask_for_one(reading, running, decision);
+    }
+
+    /// Whether a pool at zero lets what waits wait.
+    fn sleeps_on(&self, reading: &Reading, fleet: &Fleet, decision: &mut Decision) -> bool {
+        let (waiting, activation) = (reading.waiting, self.policy.activation);
+        let sleeps = activation > 0 && fleet.active() == 0 && waiting <= activation && !self.oldest_is_due(reading);
+        decision.reasons.extend((sleeps && waiting > 0).then_some(Reason::BelowActivation { waiting, activation }));
+        sleeps
+    }
+
     /// Asks that keep workers and start at most one. No window prolongs them.
     pub(super) fn ask_to_keep(&self, reading: &Reading, fleet: &Fleet, decision: &mut Decision) {
         let active = fleet.active();
@@ -89,9 +106,6 @@ impl Engine {
             // Workers that are merely always fed drain in a moment, so their jobs are no reason to keep them.
             let always_fed = reading.waiting > 0 && self.model.job_time().is_some_and(|time| time < SHORT_JOB);
             decision.ask(if always_fed { 0 } else { holders }, Reason::WorkInHand { jobs });
-            // A late count may still show the jobs of a worker that has finished them and gone.
-            let abandoned = self.last_staffed.is_none_or(|at| self.now - at > 2.0 * reading.staleness.as_secs_f64());
-            decision.ask(u32::from(abandoned), Reason::Abandoned { jobs });
         }
         // A busy worker wastes nothing, and a backlog that is drawn down gently leaves none idle when the load falls.
         let stretch = CUSHION * self.policy.latency.seconds();
@@ -106,6 +120,16 @@ impl Engine {
             }
         };
         decision.ask(fed.min(active), Reason::AllBusy);
+        self.ask_for_one(reading, active, decision);
+    }
+
+    /// What needs a worker although nothing waits.
+    fn ask_for_one(&self, reading: &Reading, active: u32, decision: &mut Decision) {
+        // A late count may still show the jobs of a worker that has finished them and gone.
+        let abandoned = self.last_staffed.is_none_or(|at| self.now - at > 2.0 * reading.staleness.as_secs_f64());
+        if let Some(jobs @ 1..) = self.model.in_hand.filter(|_| abandoned) {
+            decision.ask(1, Reason::Abandoned { jobs });
+        }
         if let Some(due) = reading.next_due.map(|due| due.as_secs_f64()) {
             // Only a live worker moves a job on when it is due. One that runs already waits for a job that is near.
             let lead = 1.2 * self.model.readiness.startup() + 2.0 * self.model.poll;
@@ -178,6 +202,6 @@ impl Engine {
 }
 
 /// Rounds up, but not for the dust that floating point leaves on an exact quotient.
-fn workers_for(rate: f64, throughput: f64) -> u32 {
+pub fn workers_for(rate: f64, throughput: f64) -> u32 {
     (rate / throughput * (1.0 - 1e-9)).ceil() as u32
 }

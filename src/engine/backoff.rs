@@ -29,7 +29,7 @@ impl Backoff {
 
     pub fn observe(&mut self, now: Seconds, fleet: &Fleet) {
         let working = fleet.running + fleet.healthy;
-        self.0.take_if(|trouble| now >= trouble.retry_at + MEMORY);
+        self.0.take_if(|trouble| now >= trouble.retry_at + MEMORY || fleet.successes > 0);
         if fleet.failures > 0 {
             // A large fleet loses one now and then, which is no reason to slow it down.
             let stray = working > 4 * fleet.failures;

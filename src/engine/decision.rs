@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Reason, Seconds, Warning};
+use super::{Minute, Reason, Seconds, Warning};
 
 /// A count, and how it was reached.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -11,7 +11,7 @@ pub struct Decision {
     pub desired: u32,
     /// The largest ask, then each rule that changed it, in order.
     pub reasons: Vec<Reason>,
-    /// Every ask for workers.
+    /// Every ask for workers. A schedule, a metric or the forecast is here even while it asks for none.
     pub asks: Vec<(u32, Reason)>,
     /// Every ceiling, whether it bound or not.
     pub ceilings: Vec<(u32, Reason)>,
@@ -21,6 +21,10 @@ pub struct Decision {
     pub figures: Figures,
     /// When the decision may change with no new message, if a timer is running.
     pub wake_in: Option<Duration>,
+    /// When to decide again at the latest, though nothing is expected to change.
+    pub turn_in: Option<Duration>,
+    /// The minutes of history that have just ended, for a pool with a forecast.
+    pub history: Vec<Minute>,
 }
 
 /// The numbers behind a decision. `None` is unknown.
@@ -57,6 +61,21 @@ impl Decision {
         }
     }
 
+    /// Shows an ask that takes no part.
+    pub(super) fn mention(&mut self, count: u32, reason: Reason) {
+        self.asks.push((count, reason));
+    }
+
+    /// Enters a count that was reached on its own as one ask.
+    pub(super) fn absorb(&mut self, other: Self) {
+        if other.desired > self.desired {
+            (self.desired, self.reasons) = (other.desired, other.reasons);
+        }
+        self.asks.extend(other.asks);
+        self.warnings.extend(other.warnings);
+        self.wake_in = self.wake_in.into_iter().chain(other.wake_in).min();
+    }
+
     pub(super) fn raise_to(&mut self, floor: u32, reason: Reason) {
         if floor > self.desired {
             self.desired = floor;
@@ -74,6 +93,10 @@ impl Decision {
     pub(super) fn cap(&mut self, ceiling: u32, reason: Reason) {
         self.ceilings.push((ceiling, reason.clone()));
         self.lower_to(ceiling, reason);
+    }
+
+    pub(super) fn turn_within(&mut self, delay: Seconds) {
+        self.turn_in = Duration::try_from_secs_f64(delay).ok();
     }
 
     pub(super) fn wake_within(&mut self, delay: Seconds) {

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use super::Usage;
+
 /// One worker that exists or is on its way.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Worker {
@@ -19,12 +21,15 @@ pub struct Worker {
     pub outdated: bool,
     /// Why a stop signal might not reach its code, where something suggests that.
     pub signal_trap: Option<&'static str>,
+    /// What it uses, where that was measured lately.
+    pub usage: Option<Usage>,
 }
 
 impl Worker {
     /// An up-to-date worker that has not been signalled.
     pub fn new(id: impl Into<String>, name: impl Into<String>, state: WorkerState, age: Option<Duration>) -> Self {
-        Self { id: id.into(), name: name.into(), state, age, signalled: None, outdated: false, signal_trap: None }
+        let (id, name) = (id.into(), name.into());
+        Self { id, name, state, age, signalled: None, outdated: false, signal_trap: None, usage: None }
     }
 }
 
@@ -74,6 +79,8 @@ pub struct Fleet {
     pub draining: u32,
     /// Starts that failed and workers that died since the last observation.
     pub failures: u32,
+    /// Jobs that ended well since the last observation.
+    pub successes: u32,
     /// The most workers that the target can run, where it has a limit.
     pub limit: Option<u32>,
 }

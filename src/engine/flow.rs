@@ -33,6 +33,8 @@ pub struct Interval {
     pub completion_lag: Seconds,
     /// Whether a worker took anything. `None` where arrivals could hide it.
     pub taken_any: Option<bool>,
+    /// The fewest messages that workers can have taken.
+    pub taken: f64,
 }
 
 impl Interval {
@@ -47,6 +49,10 @@ impl Interval {
         // Judging a deep backlog by its start alone keeps out a bias toward the intervals in which little was done.
         let deep = capacity > 0.0 && self.waiting_before >= 3.0 * capacity * self.length;
         deep || (self.waiting_after > 0.0 && self.waiting_before > 0.0 && self.waiting_before >= taken)
+    }
+
+    pub fn takes_are_exact(&self) -> bool {
+        self.fresh_arrivals().is_some() || self.written == Some(false)
     }
 
     pub fn fresh_arrivals(&self) -> Option<f64> {
@@ -91,7 +97,10 @@ impl Flow {
                 let exact = completed.is_some() && self.staleness == 0.0 && in_flight.is_some();
                 (last.reported_waiting > 0 && (exact || growth == 0.0)).then_some(false)
             };
+        let by_counters = [arrived.map(|arrived| arrived - growth), flights.map(|(before, after)| after - before)];
+        let taken = by_counters.into_iter().flatten().filter(|_| self.staleness == 0.0).fold(-growth, f64::max);
         Some(Interval {
+            taken: taken.max(0.0),
             end: now,
             length: now - last.at,
             waiting_before: last.waiting,

@@ -4,10 +4,16 @@ mod arrivals;
 mod asks;
 mod backlog;
 mod backoff;
+mod ceilings;
+mod commons;
 mod deadline;
 mod decision;
 mod fleet;
 mod flow;
+mod footprint;
+mod forecast;
+mod jobs;
+mod metric;
 mod model;
 mod pace;
 mod parallelism;
@@ -17,27 +23,41 @@ mod probe;
 mod readiness;
 mod reason;
 mod retire;
+mod schedule;
+mod sight;
 #[cfg(test)]
 mod tests;
 mod throughput;
 mod uncommitted;
 mod warning;
 
-use std::{collections::HashMap, time::Duration};
+use std::collections::HashMap;
 
+use jiff::Timestamp;
 use tidegate_scalers::Reading;
 
 use self::{
     backoff::Backoff,
+    footprint::Meter,
+    forecast::Forecast,
+    jobs::{Batch, Jobs},
+    metric::Follower,
     model::Model,
     pace::Pace,
     retire::{Retirement, Situation},
+    schedule::Timetable,
 };
 pub use self::{
+    commons::{Amounts, Commons},
     decision::{Decision, Figures},
     fleet::{Fleet, Hint, Plan, Worker, WorkerState},
-    policy::{Fallback, Pacing, Policy, StopOrder},
+    footprint::{Footprint, Usage},
+    forecast::{ForecastMode, Minute, Prediction, Seasons},
+    metric::{Band, Metric, MetricKind},
+    policy::{Fallback, Mode, Pacing, Policy, StopOrder},
     reason::Reason,
+    schedule::Schedule,
+    sight::{Queue, Sight},
     warning::Warning,
 };
 use crate::units::Span;
@@ -47,17 +67,8 @@ type Seconds = f64;
 
 /// A group that rebalances for longer is not waited for.
 const LONGEST_REBALANCE: Seconds = 60.0;
-
-/// What is known of the queue.
-#[derive(Clone, Copy, Debug)]
-pub enum Queue<'a> {
-    /// Every source was read.
-    Read(&'a Reading),
-    /// Some sources failed, so there is at least this much.
-    Partial(&'a Reading),
-    /// Nothing is known.
-    Unreadable,
-}
+/// How early workers are started for a known time, while nothing is known of how long they take.
+const BLIND_LEAD: Seconds = 30.0;
 
 /// The state machine for one pool.
 #[derive(Clone, Debug)]
@@ -69,6 +80,14 @@ pub struct Engine {
     pace: Pace,
     backoff: Backoff,
     retirement: Retirement,
+    timetable: Timetable,
+    forecast: Option<Forecast>,
+    /// One for each of the policy's metrics.
+    followers: Vec<Follower>,
+    jobs: Jobs,
+    meter: Meter,
+    /// Why the queue needed a consumer when it was last read.
+    needs_consumer: Option<String>,
     /// The last count that was decided on a reading.
     informed: Option<u32>,
     rebalancing_since: Option<Seconds>,
@@ -86,15 +105,19 @@ pub struct Learned {
     pub startup: Option<f64>,
     /// The most workers that have been watched at work.
     pub watched: u32,
+    /// What a worker uses of its host.
+    pub footprint: Option<Footprint>,
 }
 
 impl Engine {
     /// An engine that has seen nothing yet.
     pub fn new(policy: Policy) -> Self {
         let model = Model::new(&policy);
-        let (pace, backoff, retirement) = Default::default();
+        let (pace, backoff, retirement, timetable, jobs, meter) = Default::default();
         Self {
             ceiling: policy.max,
+            forecast: policy.forecast.map(|mode| Forecast::new(mode, policy.zone(), policy.latency.seconds())),
+            followers: vec![Follower::default(); policy.metrics.len()],
             policy,
             now: 0.0,
             last_staffed: None,
@@ -102,6 +125,10 @@ impl Engine {
             pace,
             backoff,
             retirement,
+            timetable,
+            jobs,
+            meter,
+            needs_consumer: None,
             informed: None,
             pinned: None,
             rebalancing_since: None,
@@ -115,6 +142,17 @@ impl Engine {
         learned.throughput.filter(plausible).into_iter().for_each(|rate| self.model.throughput.set(rate));
         learned.startup.filter(plausible).into_iter().for_each(|time| self.model.readiness.recall_startup(time));
         self.model.watched = learned.watched;
+        self.meter.footprint = learned.footprint.filter(|footprint| plausible(&footprint.memory));
+    }
+
+    /// Bases the forecast on these minutes, oldest first, in place of any that it has seen.
+    pub fn recall_history(&mut self, minutes: &[Minute]) {
+        self.forecast.iter_mut().for_each(|forecast| forecast.recall(minutes));
+    }
+
+    /// The forecast from `clock` on, once there is one.
+    pub fn prediction(&self, clock: Timestamp) -> Option<Prediction> {
+        self.forecast.as_ref()?.prediction(clock)
     }
 
     /// Fixes the count, up to `max`, whatever the queue calls for.
@@ -125,7 +163,8 @@ impl Engine {
     /// What has been measured so far.
     pub fn learned(&self) -> Learned {
         let Model { throughput, readiness, watched, .. } = &self.model;
-        Learned { throughput: throughput.known(), startup: readiness.measured_startup(), watched: *watched }
+        let (throughput, startup) = (throughput.known(), readiness.measured_startup());
+        Learned { throughput, startup, watched: *watched, footprint: self.meter.footprint }
     }
 
     /// Whether starts have failed or workers died, with none lasting since.
@@ -138,7 +177,7 @@ impl Engine {
         // More in hand than the workers can be running: a few may have prefetched it all.
         let slots = workers.len() as u64 * u64::from(self.policy.concurrency);
         let hoarded = workers.len() > 1 && self.model.waiting == 0.0 && self.model.in_hand > Some(slots);
-        hoarded || self.retirement.wants_hints(decision.desired, workers)
+        self.policy.mode == Mode::Service && (hoarded || self.retirement.wants_hints(decision.desired, workers))
     }
 
     /// Whether a worker was known to be idle when the last plans stopped it.
@@ -148,6 +187,11 @@ impl Engine {
 
     /// Chooses the workers to stop for the latest `decision`, and adds to its reasons and warnings.
     pub fn plan(&mut self, decision: &mut Decision, workers: &[Worker], hints: &HashMap<String, Hint>) -> Plan {
+        if self.policy.mode == Mode::Job {
+            let mut plan = Plan::toward(decision.desired, workers);
+            plan.stop.retain(|id| workers.iter().any(|worker| worker.id == *id && worker.age.is_none()));
+            return plan;
+        }
         let situation = Situation {
             now: self.now,
             unready: self.model.readiness.pending(),
@@ -159,65 +203,106 @@ impl Engine {
         self.retirement.plan(&self.policy, &situation, workers, hints, decision)
     }
 
-    /// Takes in what was seen at `now`, which counts from any fixed moment, and decides.
-    pub fn step(&mut self, now: Duration, queue: Queue<'_>, fleet: &Fleet) -> Decision {
+    /// Takes in a look at the pool, and decides.
+    pub fn step(&mut self, sight: &Sight<'_>, commons: &mut Commons) -> Decision {
         // A worker that was signalled and goes on taking jobs is still capacity.
-        let lingering = self.retirement.lingering().min(fleet.draining);
-        let fleet = &Fleet { running: fleet.running + lingering, draining: fleet.draining - lingering, ..*fleet };
-        self.observe(now.as_secs_f64(), queue, fleet);
-        let mut decision = Decision::default();
-        match queue {
-            Queue::Read(reading) | Queue::Partial(reading) => {
-                self.follow(reading, fleet, &mut decision);
-                if let Queue::Partial(_) = queue {
-                    decision.raise_to(fleet.active(), Reason::Unreadable);
-                }
-            }
-            Queue::Unreadable => self.do_without(fleet, &mut decision),
+        let (seen, lingering) = (sight.fleet, self.retirement.lingering().min(sight.fleet.draining));
+        let fleet = Fleet { running: seen.running + lingering, draining: seen.draining - lingering, ..seen };
+        let (sight, mut decision) = (&Sight { fleet, ..*sight }, Decision::default());
+        self.observe(sight);
+        self.ask_for_queue(sight, &mut decision);
+        for (index, follower) in self.followers.iter_mut().enumerate() {
+            decision.absorb(follower.ask(self.now, &self.policy, index, sight, self.model.readiness.ready()));
         }
+        let foreseen = self.ask_for_forecast(sight, &mut decision);
+        self.pace.limit(self.now, &self.policy, fleet.active(), &mut decision);
+        let scheduled = self.timetable.ask(sight.clock, &self.policy, self.lead(), &mut decision);
         if decision.reasons.is_empty() {
             decision.reasons.push(Reason::Idle);
         }
-        self.pace.limit(self.now, &self.policy, fleet.active(), &mut decision);
-        decision.raise_to(self.policy.min, Reason::Min { count: self.policy.min });
-        decision
-            .asks
-            .extend((self.policy.min > 0).then_some((self.policy.min, Reason::Min { count: self.policy.min })));
+        let min = self.policy.min;
+        decision.raise_to(min, Reason::Min { count: min });
+        decision.asks.extend((min > 0).then_some((min, Reason::Min { count: min })));
         if let Some(count) = self.pinned {
             (decision.desired, decision.reasons, decision.wake_in) = (count, vec![Reason::Frozen { count }], None);
         } else {
-            self.apply_queue_ceilings(&mut decision);
+            self.apply_queue_ceilings(min.max(scheduled).max(foreseen), &mut decision);
+            self.apply_scheduled_ceiling(sight, &mut decision);
         }
-        self.apply_ceilings(fleet, &mut decision);
+        self.apply_ceilings(sight, commons, &mut decision);
+        if self.policy.mode == Mode::Job {
+            self.leave_jobs_alone(sight, &mut decision);
+        }
+        self.conclude(decision)
+    }
+
+    fn observe(&mut self, sight: &Sight<'_>) {
+        let mut fleet = sight.fleet;
+        self.now = self.now.max(sight.now.as_secs_f64());
+        if fleet.active() + fleet.draining > 0 {
+            self.last_staffed = Some(self.now);
+        }
+        self.readable = matches!(sight.queue, Queue::Read(_));
+        self.ceiling = self.policy.max.min(fleet.limit.unwrap_or(u32::MAX));
+        match sight.queue {
+            Queue::Read(reading) => self.model.observe(self.now, reading, &fleet),
+            Queue::Partial(reading) => {
+                self.model.lose_sight(self.now, &fleet);
+                self.model.observe(self.now, reading, &fleet);
+                self.model.lose_sight(self.now, &fleet);
+            }
+            Queue::Unreadable | Queue::Absent => self.model.lose_sight(self.now, &fleet),
+        }
+        if self.policy.mode == Mode::Job {
+            let taken_by = self.lead() + self.model.readiness.startup() + 2.0;
+            let batch =
+                Batch { interval: self.model.interval.as_ref(), size: self.policy.concurrency.into(), taken_by };
+            fleet = self.jobs.observe(self.now, sight.workers, &fleet, &batch);
+        }
+        self.backoff.observe(self.now, &fleet);
+        self.timetable.observe(sight.clock, &self.policy);
+        self.meter.observe(self.now, &sight.oldest_first(), self.model.readiness.ready());
+    }
+
+    fn ask_for_queue(&mut self, sight: &Sight<'_>, decision: &mut Decision) {
+        let fleet = &sight.fleet;
+        match (sight.queue.reading(), self.policy.mode) {
+            (Some(reading), Mode::Service) => self.follow(reading, fleet, decision),
+            (Some(reading), Mode::Job) => self.ask_for_jobs(reading, fleet, decision),
+            (None, _) if matches!(sight.queue, Queue::Absent) => {
+                self.pace.smooth(self.now, &self.policy, self.scale_in_window(), fleet.active(), decision);
+            }
+            (None, _) => self.do_without(fleet, decision),
+        }
+        if let Queue::Partial(_) = sight.queue {
+            decision.raise_to(fleet.active(), Reason::Unreadable);
+        }
+    }
+
+    /// Gives what was asked for.
+    fn ask_for_forecast(&mut self, sight: &Sight<'_>, decision: &mut Decision) -> u32 {
+        let lead = self.lead();
+        let Some(forecast) = &mut self.forecast else { return 0 };
+        for (ago, length, count) in self.model.arrived.iter().flatten() {
+            let end = sight.clock.checked_sub(std::time::Duration::from_secs_f64(*ago)).unwrap_or(sight.clock);
+            decision.history.extend(forecast.observe(end, *length, *count));
+        }
+        let consumers = sight.queue.reading().and_then(|reading| reading.max_consumers);
+        let most = consumers.map_or(u32::MAX, |consumers| consumers.div_ceil(self.policy.concurrency));
+        forecast.ask(sight.clock, lead, self.model.throughput.known(), most, decision)
+    }
+
+    fn conclude(&mut self, mut decision: Decision) -> Decision {
         let figures = &mut decision.figures;
         figures.startup = self.model.readiness.startup();
         let capacity =
             figures.throughput.filter(|_| decision.desired > 0).map(|rate| rate * f64::from(decision.desired));
         figures.expected_wait =
             figures.oldest_age.map(|age| age.max(capacity.map_or(0.0, |rate| self.model.waiting / rate)));
-        if self.readable {
+        if self.readable && self.policy.mode == Mode::Service {
             self.informed = Some(decision.desired);
         }
         decision
-    }
-
-    fn observe(&mut self, now: Seconds, queue: Queue<'_>, fleet: &Fleet) {
-        self.now = self.now.max(now);
-        if fleet.active() + fleet.draining > 0 {
-            self.last_staffed = Some(self.now);
-        }
-        self.readable = matches!(queue, Queue::Read(_));
-        self.ceiling = self.policy.max.min(fleet.limit.unwrap_or(u32::MAX));
-        self.backoff.observe(self.now, fleet);
-        match queue {
-            Queue::Read(reading) => self.model.observe(self.now, reading, fleet),
-            Queue::Partial(reading) => {
-                self.model.lose_sight(self.now, fleet);
-                self.model.observe(self.now, reading, fleet);
-                self.model.lose_sight(self.now, fleet);
-            }
-            Queue::Unreadable => self.model.lose_sight(self.now, fleet),
-        }
     }
 
     fn follow(&mut self, reading: &Reading, fleet: &Fleet, decision: &mut Decision) {
@@ -254,6 +339,13 @@ impl Engine {
         self.pace.smooth(self.now, &self.policy, self.scale_in_window(), fleet.active(), decision);
     }
 
+    /// How long before they are needed workers must be ordered.
+    fn lead(&self) -> Seconds {
+        let known = self.policy.startup.is_some() || self.model.readiness.measured_startup().is_some();
+        let startup = self.model.readiness.startup();
+        if known { startup + (0.1 * startup).max(2.0) + self.model.poll } else { BLIND_LEAD }
+    }
+
     fn cooldown(&self) -> Seconds {
         self.policy.cooldown.map_or(60f64.max(4.0 * self.model.readiness.startup()), Span::seconds)
     }
@@ -267,26 +359,5 @@ impl Engine {
         let unseen = self.model.throughput.working().filter(|_| self.model.in_hand.is_none());
         let job_time = unseen.map_or(0.0, |rate| f64::from(self.policy.concurrency) / rate);
         self.policy.scale_in.window.map_or(derived.min(self.cooldown()).max(job_time.min(3600.0)), Span::seconds)
-    }
-
-    fn apply_queue_ceilings(&self, decision: &mut Decision) {
-        let min = self.policy.min;
-        if let Some(count) = decision.figures.max_useful {
-            decision.cap(count.max(min), Reason::Partitions { count });
-        }
-        if let Some((count, proven)) = self.model.plateau.ceiling() {
-            decision.cap(count.max(min), Reason::Plateau { count, proven });
-        }
-    }
-
-    fn apply_ceilings(&self, fleet: &Fleet, decision: &mut Decision) {
-        let max = self.policy.max;
-        if let Some(count) = fleet.limit {
-            decision.cap(count, Reason::TargetLimit { count });
-        }
-        decision.cap(max, Reason::Max { count: max });
-        let room = self.ceiling.saturating_sub(fleet.draining);
-        decision.lower_to(room.max(fleet.active()), Reason::Draining { count: fleet.draining });
-        self.backoff.restrain(self.now, fleet, decision);
     }
 }

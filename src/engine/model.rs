@@ -33,6 +33,10 @@ pub struct Model {
     pub saturated: bool,
     /// The most workers that have been watched at work.
     pub watched: u32,
+    /// The time since the last reading, if both were whole.
+    pub interval: Option<Interval>,
+    /// That time's quiet part and the rest: how long ago each ended, its length, and its arrivals.
+    pub arrived: Option<[(Seconds, Seconds, f64); 2]>,
     pub flow: Flow,
     pub readiness: Readiness,
     pub throughput: Throughput,
@@ -61,6 +65,8 @@ impl Model {
             uncommitted: Uncommitted::default(),
             saturated: false,
             watched: 0,
+            interval: None,
+            arrived: None,
             flow: Flow::default(),
             readiness: Readiness::new(policy.startup.map(Span::seconds), poll),
             throughput: Throughput::new(policy.throughput.map(|rate| rate.0)),
@@ -94,6 +100,7 @@ impl Model {
             (self.waiting, self.in_hand) = (split.waiting, Some(split.in_hand.ceil() as u64));
         }
         let interval = self.flow.observe(now, reading, self.waiting);
+        (self.interval, self.arrived) = (interval, None);
         let ready_before = self.readiness.ready();
         let signs = Signs { consumers: reading.consumers, taken_any: interval.and_then(|interval| interval.taken_any) };
         self.readiness.observe(now, fleet, signs);
@@ -130,7 +137,7 @@ impl Model {
         self.flow.lose_sight(now);
         self.readiness.observe(now, fleet, Signs::default());
         self.arrivals.forget();
-        self.saturated = false;
+        (self.saturated, self.interval, self.arrived) = (false, None, None);
     }
 
     /// Starting workers that could have begun to work unseen.
@@ -177,6 +184,7 @@ impl Model {
         // A sleeping pool is read seldom only where an arrival brings a reading at once.
         let since =
             if interval.waiting_before == 0.0 && working == 0.0 { from.max(interval.end - self.poll) } else { from };
+        self.arrived = Some([(interval.end - since, since - from, 0.0), (0.0, interval.end - since, arrived)]);
         let job_time = self.job_time().unwrap_or(0.0);
         if since > from && arrived > 0.0 {
             self.arrivals.record(from, since, 0.0, job_time);

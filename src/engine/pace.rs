@@ -55,7 +55,7 @@ impl Pace {
     pub fn limit(&mut self, now: Seconds, policy: &Policy, active: u32, decision: &mut Decision) {
         if let Some(limit) = policy.scale_in.limit {
             let (base, left) = self.most_workers.record(now, active, limit.period.seconds());
-            let floor = base.saturating_sub(limit.workers(base)).min(active);
+            let floor = base.saturating_sub(limit.step.workers(base)).min(active);
             if floor > decision.desired {
                 decision.raise_to(floor, Reason::ScaleInLimit { limit });
                 decision.wake_within(left);
@@ -63,7 +63,7 @@ impl Pace {
         }
         if let Some(limit) = policy.scale_out.limit {
             let (base, left) = self.fewest_workers.record(now, active, limit.period.seconds());
-            let ceiling = base.saturating_add(limit.workers(base)).max(active);
+            let ceiling = base.saturating_add(limit.step.workers(base)).max(active);
             if ceiling < decision.desired {
                 decision.lower_to(ceiling, Reason::ScaleOutLimit { limit });
                 decision.wake_within(left);

@@ -2,15 +2,20 @@
 
 use std::time::Duration;
 
+use jiff::tz::TimeZone;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::{Amounts, ForecastMode, Metric, Schedule};
 use crate::{
     InvalidSetting,
+    calendar::Zone,
     units::{Rate, Share, Span, StepLimit},
 };
 
 const MOST_WORKERS: u32 = 100_000;
+const MOST_SCHEDULES: usize = 200;
+const MOST_METRICS: usize = 20;
 const FASTEST_POLL: Duration = Duration::from_millis(10);
 
 /// A pool's keys, apart from its source and its target.
@@ -27,7 +32,7 @@ pub struct Policy {
     pub latency: Span,
     /// One worker's rate. A given value is the starting point; measurements correct it. Default: learned.
     pub throughput: Option<Rate>,
-    /// Jobs that one worker runs at once; for Kafka, its consumers.
+    /// Jobs that one worker runs at once; for Kafka, its consumers; in `mode: job`, the messages that it takes.
     #[serde(default = "default_concurrency")]
     pub concurrency: u32,
     /// Time from a start request to the first job taken. A given value is the starting point. Default: learned.
@@ -51,6 +56,36 @@ pub struct Policy {
     pub fallback: Fallback,
     /// Time between readings, at least `10ms`. Default: `1s`, and longer in sleep where the source signals arrivals.
     pub poll: Option<Span>,
+    /// Whether workers run until they are stopped, or end by themselves. Default: `service`.
+    #[serde(default)]
+    pub mode: Mode,
+    /// Windows of time with a floor or a ceiling.
+    #[serde(default)]
+    pub schedules: Vec<Schedule>,
+    /// Learns the load's daily and weekly cycles. Default: none.
+    pub forecast: Option<ForecastMode>,
+    /// The clock that schedules and the forecast go by. Default: `UTC`.
+    pub timezone: Option<Zone>,
+    /// CPU, memory or queries that ask for workers.
+    #[serde(default)]
+    pub metrics: Vec<Metric>,
+    /// How much of each of the top-level `budgets` one worker takes.
+    #[serde(default)]
+    pub uses: Amounts,
+    /// Where a budget is short, a higher number is served first.
+    #[serde(default)]
+    pub priority: i64,
+}
+
+/// How a worker's life ends.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Mode {
+    /// It takes one message after another until it is signalled.
+    #[default]
+    Service,
+    /// It runs to completion, and is never stopped.
+    Job,
 }
 
 /// Brakes on one direction of change.
@@ -129,7 +164,39 @@ impl Policy {
             drain_timeout: None,
             fallback: Fallback::Hold,
             poll: None,
+            mode: Mode::Service,
+            schedules: Vec::new(),
+            forecast: None,
+            timezone: None,
+            metrics: Vec::new(),
+            uses: Amounts::new(),
+            priority: 0,
         }
+    }
+
+    /// The pool's clock.
+    pub fn zone(&self) -> TimeZone {
+        self.timezone.as_ref().map_or(TimeZone::UTC, |zone| zone.0.clone())
+    }
+
+    /// Whether anything but a queue asks for workers.
+    pub fn needs_no_queue(&self) -> bool {
+        !self.metrics.is_empty() || self.schedules.iter().any(|schedule| schedule.min.is_some())
+    }
+
+    /// Refuses the use of a budget that does not exist, or that one worker would exceed. It gives that budget's name.
+    pub fn check_budgets(&self, budgets: &Amounts) -> Result<(), (&str, String)> {
+        self.uses.iter().try_for_each(|(name, each)| {
+            let problem = match (budgets.get(name), crate::nearest(name, budgets.keys())) {
+                (Some(total), _) if each.0 <= total.0 => return Ok(()),
+                (Some(total), _) => format!("one worker would take {each}, and the whole budget is {total}"),
+                (None, Some(nearest)) => format!("there is no such budget; did you mean `{nearest}`?"),
+                (None, None) => {
+                    format!("there is no such budget; add `budgets: {{ {name}: … }}` at the top of the config")
+                }
+            };
+            Err((name.as_str(), problem))
+        })
     }
 
     /// Refuses settings that contradict each other or cannot work.
@@ -144,6 +211,30 @@ impl Policy {
         if let Fallback::Workers(count) = self.fallback {
             let problem = format_args!("{count} is not between `min` ({min}) and `max` ({max})");
             InvalidSetting::unless((min..=max).contains(&count), "fallback", problem)?;
+        }
+        for (key, given) in [
+            ("forecast", self.forecast.is_some()),
+            ("metrics", !self.metrics.is_empty()),
+            ("drain_timeout", self.drain_timeout.is_some()),
+        ] {
+            let problem = "has no use in `mode: job`, where each message starts a job and none is stopped";
+            InvalidSetting::unless(self.mode == Mode::Service || !given, key, problem)?;
+        }
+        InvalidSetting::unless(
+            self.schedules.len() <= MOST_SCHEDULES,
+            "schedules",
+            format_args!("the limit is {MOST_SCHEDULES}"),
+        )?;
+        InvalidSetting::unless(
+            self.metrics.len() <= MOST_METRICS,
+            "metrics",
+            format_args!("the limit is {MOST_METRICS}"),
+        )?;
+        for (index, schedule) in self.schedules.iter().enumerate() {
+            schedule.validate(self).map_err(|invalid| invalid.within("schedules", index))?;
+        }
+        for (index, metric) in self.metrics.iter().enumerate() {
+            metric.validate(self).map_err(|invalid| invalid.within("metrics", index))?;
         }
         Ok(())
     }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::units::{Rate, Share, Span, StepLimit};
+use crate::units::{Amount, Bytes, Level, Rate, Share, Span, StepLimit};
 
 /// An ask for workers, or a rule that changed the count. Its text explains its fields.
 #[derive(Clone, Debug, PartialEq)]
@@ -47,6 +47,26 @@ pub enum Reason {
     CountsLate,
     InLongJob { count: u32 },
     NotReadyToStop { count: u32 },
+    Scheduled { count: u32, until: String },
+    Opens { count: u32, at: String },
+    ScheduledMax { count: u32, until: String },
+    Forecast { rate: Rate, within: Span, count: u32 },
+    ForecastObserved { rate: Rate, count: u32, error: Option<Share> },
+    ForecastLearning { known: Span },
+    ForecastPoor { error: Option<Share> },
+    Tracking { name: String, workers: u32, value: Level, target: Level, count: u32 },
+    OnTarget { name: String, value: Level, target: Level },
+    InBand { name: String, value: Level, edge: Level, count: u32 },
+    BetweenBands { name: String, value: Level },
+    BandCooldown { name: String, value: Level, left: Span },
+    Warming { name: String },
+    MetricUnreadable { name: String },
+    KeptToMeasure { name: String },
+    Jobs { waiting: u64, running: u32, new: u32 },
+    JobsRun { count: u32 },
+    JobsRest { left: Span },
+    Budget { name: String, used: Amount, total: Amount, count: u32, unseen: Option<String> },
+    HostMemory { count: u32, each: Bytes, free: Bytes },
 }
 
 impl fmt::Display for Reason {
@@ -83,9 +103,7 @@ impl fmt::Display for Reason {
             Self::Fallback { count } => write!(f, "the fallback of {count}, because the source cannot be read"),
             Self::ScaleInWindow { count, left } => write!(f, "the scale-in window keeps {count} for {left}"),
             Self::ScaleOutWindow { left } => write!(f, "the scale-out window holds growth for {left}"),
-            Self::Tolerance { tolerance } => {
-                write!(f, "the change is within the tolerance of {:.0}%", tolerance.0 * 100.0)
-            }
+            Self::Tolerance { tolerance } => write!(f, "the change is within the tolerance of {tolerance}"),
             Self::ScaleInLimit { limit } => write!(f, "scale-in is limited to {limit}"),
             Self::ScaleOutLimit { limit } => write!(f, "scale-out is limited to {limit}"),
             Self::Cooldown { left } => write!(f, "the last worker stays for {left} of cooldown"),
@@ -107,6 +125,49 @@ impl fmt::Display for Reason {
                 write!(f, "after failures, one worker is tried before more")
             }
             Self::BackingOff { left } => write!(f, "after failures, the next start is in {left}"),
+            Self::Scheduled { count, until } => write!(f, "a schedule keeps {count} until {until}"),
+            Self::Opens { count, at } => write!(f, "a schedule wants {count} ready at {at}"),
+            Self::ScheduledMax { count, until } => write!(f, "a schedule allows {count} until {until}"),
+            Self::Forecast { rate, within, count } => {
+                write!(f, "the forecast of {rate} within {within} calls for {count}")
+            }
+            Self::ForecastObserved { rate, count, error } => {
+                write!(f, "the forecast of {rate} would call for {count}, but is only observed{}", off_by(error))
+            }
+            Self::ForecastLearning { known } => {
+                write!(f, "the forecast needs a day of history and a worker's throughput; it has {known}")
+            }
+            Self::ForecastPoor { error } => write!(f, "the forecast stands down{}", off_by(error)),
+            Self::Tracking { name, workers, value, target, count } => {
+                write!(f, "{name}: {workers} × {value} ÷ {target} calls for {count}")
+            }
+            Self::OnTarget { name, value, target } => write!(f, "{name} is {value}, near enough to {target}"),
+            Self::InBand { name, value, edge, count } => {
+                let side = if value.value() > edge.value() { "above" } else { "below" };
+                write!(f, "{name} is {value}, {side} {edge}, which steps to {count}")
+            }
+            Self::BetweenBands { name, value } => write!(f, "{name} is {value}, in no band"),
+            Self::BandCooldown { name, value, left } => write!(f, "{name} is {value}; the next step in waits {left}"),
+            Self::Warming { name } => write!(f, "holding until a worker has warmed up, to judge {name}"),
+            Self::MetricUnreadable { name } => write!(f, "not shrinking, because {name} cannot be read"),
+            Self::KeptToMeasure { name } => write!(f, "one worker stays, since {name} cannot be measured on none"),
+            Self::Jobs { running, new: 0, .. } => write!(f, "{running} jobs are under way"),
+            Self::Jobs { waiting, running, new } => write!(f, "{waiting} waiting call for {new} jobs beside {running}"),
+            Self::JobsRun { count } => write!(f, "{count} jobs run to their end"),
+            Self::JobsRest { left } => write!(f, "the last job found nothing to do; the next starts in {left}"),
+            Self::Budget { name, count, unseen: Some(pool), .. } => {
+                write!(f, "the budget `{name}` allows {count} until the workers of `{pool}` can be counted")
+            }
+            Self::Budget { name, used, total, count, .. } => {
+                write!(f, "the budget `{name}` allows {count}, with {used} of {total} in use")
+            }
+            Self::HostMemory { count, each, free } => {
+                write!(f, "the host's memory allows {count}: a worker takes {each}, and {free} is spare")
+            }
         }
     }
+}
+
+fn off_by(error: &Option<Share>) -> String {
+    error.map(|error| format!("; lately it was off by {error}")).unwrap_or_default()
 }

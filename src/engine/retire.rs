@@ -183,7 +183,7 @@ impl Retirement {
             }
         }
         let at_ceiling = decision.reasons.iter().any(|reason| matches!(reason, Reason::Draining { .. }));
-        let stuck = decision.warnings.len() as u32;
+        let stuck = decision.warnings.iter().filter(|warning| warning.is_about_stopping()).count() as u32;
         if stuck > 0 && (at_ceiling || self.lingering() > decision.desired) {
             decision.warnings.push(Warning::Blocked { count: stuck });
         }

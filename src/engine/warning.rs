@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::units::Span;
+use crate::units::{Bytes, Span};
 
 const USUAL_TRAP: &str = "its code may not handle the signal, or may wait for another one (`stop_signal`)";
 
@@ -13,12 +13,20 @@ pub enum Warning {
     IgnoresSignal { name: String, trap: Option<&'static str> },
     SlowToStop { name: String, after: Span, trap: Option<&'static str> },
     Blocked { count: u32 },
+    HostFull { each: Bytes },
+    NoMemoryLimit,
+    JobsTakeNothing,
 }
 
 impl Warning {
     /// Whether it keeps the pool from its count.
     pub fn is_error(&self) -> bool {
-        matches!(self, Self::Blocked { .. })
+        matches!(self, Self::Blocked { .. } | Self::NoMemoryLimit | Self::JobsTakeNothing)
+    }
+
+    /// Whether a worker does not stop as it should.
+    pub fn is_about_stopping(&self) -> bool {
+        matches!(self, Self::IgnoresSignal { .. } | Self::SlowToStop { .. } | Self::Blocked { .. })
     }
 }
 
@@ -33,6 +41,16 @@ impl fmt::Display for Warning {
                 "{name} has not stopped {after} after its signal; unless it is in a long job, {}",
                 trap.unwrap_or(USUAL_TRAP)
             ),
+            Self::HostFull { each } => {
+                write!(f, "the host lacks the memory for more workers of {each} each, so none are started")
+            }
+            Self::NoMemoryLimit => write!(
+                f,
+                "the `memory` metric is a percentage, but the workers have no memory limit; set one, or write an amount like 512m"
+            ),
+            Self::JobsTakeNothing => {
+                write!(f, "jobs end without taking a message, though some wait; check that they read this pool's queue")
+            }
             Self::Blocked { count } => write!(
                 f,
                 "the pool is kept from its count by {count} that will not stop yet. If that is a long job, raise `max`, or give a \

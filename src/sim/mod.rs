@@ -1,6 +1,7 @@
 //! Replays a trace of arrivals against the real engine, or against a model of KEDA, with a virtual clock.
 
 mod broker;
+mod gauges;
 mod keda;
 mod outcome;
 mod plot;
@@ -10,11 +11,14 @@ mod trace;
 mod trace_file;
 mod world;
 
-use std::time::Duration;
+use std::{cell::RefCell, rc::Rc, time::Duration};
 
-use self::{broker::Broker, keda::KedaLoop, world::World};
+use jiff::Timestamp;
+
+use self::{broker::Broker, gauges::Gauges, keda::KedaLoop, world::World};
 pub use self::{
     broker::View,
+    gauges::Query,
     keda::{Behavior, Keda},
     outcome::{Outcome, START_COST},
     plot::Plot,
@@ -22,10 +26,13 @@ pub use self::{
     trace_file::TraceError,
     world::WorkerModel,
 };
-use crate::engine::{Decision, Engine, Policy, Queue};
+use crate::engine::{Commons, Decision, Engine, Mode, Policy, Queue, Sight};
 
 /// How long after the trace's end a pool may take to go quiet. What still waits then is counted as late.
 const LONGEST_TAIL: f64 = 7.0 * 24.0 * 3600.0;
+
+/// The same for a pool whose queue is drained, and whose schedules or metrics may never let it sleep.
+const LONGEST_IDLE_TAIL: f64 = 900.0;
 
 /// What chooses the count.
 #[derive(Clone, Debug)]
@@ -49,6 +56,21 @@ pub struct Setup {
     pub view: View,
     /// The same seed gives the same run.
     pub seed: u64,
+    /// What lies around the pool.
+    pub scene: Scene,
+}
+
+/// What only some policies look at.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Scene {
+    /// The time of day at the trace's second 0.
+    pub start: Timestamp,
+    /// What `prometheus` metrics measure. Without it they cannot be read.
+    pub query: Option<Query>,
+    /// The bytes that the host has for this pool's workers.
+    pub host_memory: Option<f64>,
+    /// The engine is not shown the queue, as for a pool with no source.
+    pub no_queue: bool,
 }
 
 /// One second of a run.
@@ -73,7 +95,10 @@ enum Driver {
 pub struct Simulation<'a> {
     world: World<'a>,
     driver: Driver,
-    min: u32,
+    setup: Setup,
+    name: String,
+    commons: Rc<RefCell<Commons>>,
+    gauges: Gauges,
     trace_end: f64,
     second: u64,
     next_turn: f64,
@@ -96,12 +121,21 @@ impl<'a> Simulation<'a> {
         Self {
             world,
             driver,
-            min: policy.min,
+            setup: setup.clone(),
+            name: String::new(),
+            commons: Rc::default(),
+            gauges: Gauges::default(),
             trace_end: trace.end(),
             second: 0,
             next_turn: 0.0,
             decision: Decision::default(),
         }
+    }
+
+    /// Draws on budgets, as the pool `name`. Runs that share them are advanced by turns, a second at a time.
+    pub fn among(self, name: &str, commons: &Rc<RefCell<Commons>>) -> Self {
+        commons.borrow_mut().join(name, &self.setup.policy);
+        Self { name: name.to_owned(), commons: commons.clone(), ..self }
     }
 
     /// The figures so far.
@@ -128,15 +162,35 @@ impl<'a> Simulation<'a> {
     fn take_turn(&mut self) {
         let now = self.next_turn;
         self.world.advance(now);
+        let (fleet, Setup { policy, scene, .. }) = (self.world.observe(), &self.setup);
         let count = match &mut self.driver {
             Driver::Tidegate { engine, broker, poll } => {
-                let reading = broker.read(now, &self.world);
-                self.decision = engine.step(Duration::from_secs_f64(now), Queue::Read(&reading), &self.world.fleet());
+                let (reading, mut workers) = (broker.read(now, &self.world), Vec::new());
+                if policy.mode == Mode::Job || !policy.metrics.is_empty() || scene.host_memory.is_some() {
+                    self.gauges.sample(now, &self.world);
+                    workers = self.gauges.workers(&self.world);
+                }
+                let used = f64::from(self.world.alive()) * self.world.model.memory;
+                let sight = Sight {
+                    pool: &self.name,
+                    now: Duration::from_secs_f64(now),
+                    clock: scene.start.checked_add(Duration::from_secs_f64(now)).unwrap_or(scene.start),
+                    queue: if scene.no_queue { Queue::Absent } else { Queue::Read(&reading) },
+                    fleet,
+                    fleet_unknown: false,
+                    workers: &workers,
+                    queries: &vec![
+                        scene.query.map(|query| self.gauges.query(query, &self.world));
+                        policy.metrics.len()
+                    ],
+                    free_memory: scene.host_memory.map(|total| (total - used).max(0.0)),
+                };
+                self.decision = engine.step(&sight, &mut self.commons.borrow_mut());
                 self.next_turn = now + *poll;
                 self.decision.desired
             }
             Driver::Keda(keda) => {
-                let count = keda.step(now, self.world.waiting(), self.world.fleet().active());
+                let count = keda.step(now, self.world.waiting(), fleet.active());
                 self.next_turn = keda.next_turn();
                 count
             }
@@ -150,8 +204,11 @@ impl Iterator for Simulation<'_> {
 
     fn next(&mut self) -> Option<Second> {
         let (start, arrived) = (self.second as f64, self.world.arrived());
-        let quiet = self.world.is_drained() && self.world.alive() <= self.min;
-        if start >= self.trace_end && (quiet || start >= self.trace_end + LONGEST_TAIL) {
+        let (policy, tail) = (&self.setup.policy, start - self.trace_end);
+        let restless = (policy.needs_no_queue() || policy.forecast.is_some()) && tail >= LONGEST_IDLE_TAIL;
+        let quiet = self.world.is_drained() && (self.world.alive() <= policy.min || restless);
+        if tail >= 0.0 && (quiet || tail >= LONGEST_TAIL) {
+            self.commons.borrow_mut().leave(&self.name);
             return None;
         }
         while self.next_turn < start + 1.0 {

@@ -3,7 +3,14 @@ use crate::units::{Rate, Span};
 
 fn setup(rate: f64, latency: f64, max: u32, view: View) -> Setup {
     let policy = Policy { latency: Span::rounded(latency), throughput: Some(Rate(rate)), ..Policy::up_to(max) };
-    Setup { policy, autoscaler: Autoscaler::Tidegate, workers: WorkerModel::new(rate, 2.0), view, seed: 7 }
+    Setup {
+        policy,
+        autoscaler: Autoscaler::Tidegate,
+        workers: WorkerModel::new(rate, 2.0),
+        view,
+        seed: 7,
+        scene: Scene::default(),
+    }
 }
 
 fn steady(rate: u64, seconds: u64) -> Trace {

@@ -63,6 +63,11 @@ struct Layout {
 impl Trace {
     /// Reads CSV. Rows may be in any order, and buckets that are left out are empty.
     pub fn read(file: impl Read) -> Result<Self, TraceError> {
+        Ok(Self::read_dated(file)?.0)
+    }
+
+    /// Also gives the time of day at its second 0, if its rows have dates.
+    pub fn read_dated(file: impl Read) -> Result<(Self, Option<Timestamp>), TraceError> {
         let mut file = BufReader::new(file.take(LARGEST_FILE + 1));
         let start = file.fill_buf()?;
         if start.contains(&b'\r') && !start.contains(&b'\n') {
@@ -204,7 +209,7 @@ fn count(field: &str) -> Result<u64, String> {
         .map_err(|_| format!("`{}` is not a count; write a whole number, 0 or more, with no separator", shown(field)))
 }
 
-fn assemble(mut rows: Vec<Row>, bucketed: bool) -> Result<Trace, TraceError> {
+fn assemble(mut rows: Vec<Row>, bucketed: bool) -> Result<(Trace, Option<Timestamp>), TraceError> {
     rows.sort_by(|a, b| a.time.total_cmp(&b.time));
     let mut length = if bucketed { f64::INFINITY } else { 0.0 };
     for pair in rows.windows(2).filter(|_| bucketed) {
@@ -229,7 +234,8 @@ fn assemble(mut rows: Vec<Row>, bucketed: bool) -> Result<Trace, TraceError> {
             return Err(TraceError::Row(row.line, "the trace passes the limit of 366 days".into()));
         }
     }
-    Ok(Trace(rows.iter().map(|row| Bucket { start: row.time - origin, length, count: row.count }).collect()))
+    let trace = Trace(rows.iter().map(|row| Bucket { start: row.time - origin, length, count: row.count }).collect());
+    Ok((trace, Timestamp::from_millisecond((origin * 1e3) as i64).ok().filter(|_| origin > LONGEST)))
 }
 
 #[cfg(test)]

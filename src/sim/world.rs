@@ -2,7 +2,8 @@
 
 use std::{
     cmp::Reverse,
-    collections::{BinaryHeap, HashMap},
+    collections::{BinaryHeap, HashMap, binary_heap::PeekMut},
+    time::Duration,
 };
 
 use rand::{Rng, SeedableRng, rngs::SmallRng};
@@ -13,7 +14,7 @@ use super::{
     outcome::{Outcome, START_COST, Waits},
     trace::{Arrivals, Trace},
 };
-use crate::engine::{Fleet, Policy};
+use crate::engine::{Fleet, Mode, Policy, Worker, WorkerState};
 
 /// Job times are drawn from a table of this many, which is far quicker than drawing each afresh.
 const JOB_TIMES: usize = 1 << 14;
@@ -33,12 +34,22 @@ pub struct WorkerModel {
     pub bottleneck: Option<f64>,
     /// Only this many consumers are given work.
     pub partitions: Option<u32>,
+    /// The bytes that one worker uses, which is half its limit.
+    pub memory: f64,
 }
 
 impl WorkerModel {
     /// Workers with no warm-up and nothing shared.
     pub fn new(rate: f64, startup: f64) -> Self {
-        Self { rate, startup, warm_up: 0.0, spread: 0.25, bottleneck: None, partitions: None }
+        Self {
+            rate,
+            startup,
+            warm_up: 0.0,
+            spread: 0.25,
+            bottleneck: None,
+            partitions: None,
+            memory: f64::from(256 << 20),
+        }
     }
 }
 
@@ -69,6 +80,11 @@ pub(super) struct World<'a> {
     /// Slots that no partition is left for.
     benched: Vec<Slot>,
     active: Vec<u64>,
+    /// When each active worker was started, and in `mode: job` its slots that have yet to end.
+    lives: HashMap<u64, (f64, u32)>,
+    /// Each slot takes one message, if one waits, and ends.
+    jobs: bool,
+    successes: u32,
     /// When each draining worker ends, and when each of their jobs does.
     draining: Vec<f64>,
     draining_jobs: Vec<f64>,
@@ -99,6 +115,9 @@ impl<'a> World<'a> {
             slots: BinaryHeap::new(),
             benched: Vec::new(),
             active: Vec::new(),
+            lives: HashMap::new(),
+            jobs: policy.mode == Mode::Job,
+            successes: 0,
             draining: Vec::new(),
             draining_jobs: Vec::new(),
             bottleneck_free_at: 0.0,
@@ -127,8 +146,23 @@ impl<'a> World<'a> {
     }
 
     /// As for containers with no health check, a worker that is starting shows as running.
-    pub fn fleet(&self) -> Fleet {
-        Fleet { running: self.active.len() as u32, draining: self.draining.len() as u32, ..Fleet::default() }
+    pub fn observe(&mut self) -> Fleet {
+        let (running, draining) = (self.active.len() as u32, self.draining.len() as u32);
+        Fleet { running, draining, successes: std::mem::take(&mut self.successes), ..Fleet::default() }
+    }
+
+    pub fn workers(&self) -> impl Iterator<Item = Worker> {
+        self.active.iter().map(|id| {
+            let age = Duration::from_secs_f64(self.now - self.lives[id].0);
+            Worker::new(id.to_string(), id.to_string(), WorkerState::Running, Some(age))
+        })
+    }
+
+    /// The seconds that all slots together have spent on jobs so far.
+    pub fn worked(&self) -> f64 {
+        let running =
+            self.slots.iter().filter(|slot| slot.0.is_busy(self.now)).map(|slot| f64::from_bits(slot.0.free_at));
+        self.busy_seconds - running.chain(self.draining_jobs.iter().copied()).map(|end| end - self.now).sum::<f64>()
     }
 
     fn in_flight(&self) -> u64 {
@@ -159,7 +193,19 @@ impl<'a> World<'a> {
         }
         let job_time = f64::from(self.concurrency) / self.model.rate;
         while let Some(mut first) = self.slots.peek_mut() {
-            let taken = self.head.next.max(f64::from_bits(first.0.free_at));
+            let free_at = f64::from_bits(first.0.free_at);
+            if self.jobs && free_at < to && (first.0.free_at > first.0.ready_at || self.head.next > free_at) {
+                let worker = PeekMut::pop(first).0.worker;
+                self.lives.entry(worker).and_modify(|(_, slots)| *slots -= 1);
+                if self.lives[&worker].1 == 0 {
+                    self.lives.remove(&worker);
+                    self.active.retain(|other| *other != worker);
+                    self.draining.push(free_at);
+                    self.successes += 1;
+                }
+                continue;
+            }
+            let taken = self.head.next.max(free_at);
             if taken >= to {
                 break;
             }
@@ -204,6 +250,7 @@ impl<'a> World<'a> {
         let (ready_at, worker) = ((self.now + self.model.startup).to_bits(), self.totals.starts);
         self.totals.starts += 1;
         self.active.push(worker);
+        self.lives.insert(worker, (self.now, self.concurrency));
         self.benched.extend((0..self.concurrency).map(|_| Slot { free_at: ready_at, ready_at, worker }));
     }
 
@@ -218,6 +265,7 @@ impl<'a> World<'a> {
         self.active.sort_by_key(|worker| (!busy_until.contains_key(worker), *worker));
         let mut leaving = self.active.split_off(self.active.len() - count);
         leaving.sort_unstable();
+        leaving.iter().for_each(|worker| _ = self.lives.remove(worker));
         let killed_at = now + self.drain_timeout;
         self.draining.extend(leaving.iter().filter_map(|worker| busy_until.get(worker)).map(|end| end.min(killed_at)));
         self.benched.retain(|slot| leaving.binary_search(&slot.worker).is_err());

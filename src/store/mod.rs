@@ -1,5 +1,6 @@
 //! What the daemon remembers, in one SQLite file. Nothing here may delay or stop scaling, and no secret enters it.
 
+mod arrivals;
 mod file;
 mod schema;
 
@@ -22,7 +23,7 @@ pub use self::{
     file::NewerState,
     schema::{Change, Memory, Past, Record, Sample},
 };
-use crate::{daemon::Freeze, lock};
+use crate::{daemon::Freeze, engine::Minute, lock};
 
 /// A slower disk is not waited for.
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -37,6 +38,7 @@ enum Request {
     /// Answered with whether what came before it is on disk.
     Flush(oneshot::Sender<bool>),
     Read(String, oneshot::Sender<Past>),
+    Arrivals(String, oneshot::Sender<Vec<Minute>>),
 }
 
 #[derive(Clone)]
@@ -71,6 +73,13 @@ impl Store {
 
     pub async fn past(&self, pool: &str) -> Past {
         self.ask(|answer| Request::Read(pool.to_owned(), answer)).await
+    }
+
+    /// A pool's arrivals, oldest first, whenever the disk gets to them.
+    pub fn arrivals(&self, pool: &str) -> oneshot::Receiver<Vec<Minute>> {
+        let (sender, answer) = oneshot::channel();
+        let _ = self.requests.try_send(Request::Arrivals(pool.to_owned(), sender));
+        answer
     }
 
     pub fn write(&self, pool: &str, record: Record) {
@@ -120,6 +129,9 @@ fn serve(mut connection: Connection, inbox: &Receiver<Request>) {
             Some(Request::Flush(answer)) => drop(answer.send(on_disk && !failing)),
             Some(Request::Read(pool, answer)) => {
                 drop(answer.send(schema::past(&connection, &pool).unwrap_or_default()))
+            }
+            Some(Request::Arrivals(pool, answer)) => {
+                drop(answer.send(arrivals::read(&connection, &pool).unwrap_or_default()))
             }
             _ => {}
         }

@@ -7,10 +7,14 @@ use rusqlite::{Connection, Result, params};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{daemon::Freeze, engine::Learned};
+use super::arrivals;
+use crate::{
+    daemon::Freeze,
+    engine::{Learned, Minute},
+};
 
 /// Each entry takes the file from the version that is its index to the next. Released entries never change.
-pub const MIGRATIONS: [&str; 1] = ["
+pub const MIGRATIONS: [&str; 2] = ["
     CREATE TABLE learned (pool TEXT PRIMARY KEY, at INTEGER NOT NULL, basis TEXT NOT NULL, throughput REAL, startup REAL, watched INTEGER NOT NULL);
     CREATE TABLE signals (pool TEXT NOT NULL, worker TEXT NOT NULL, at INTEGER NOT NULL, PRIMARY KEY (pool, worker));
     CREATE TABLE decisions (pool TEXT NOT NULL, at INTEGER NOT NULL, workers INTEGER NOT NULL, desired INTEGER NOT NULL, reasons TEXT NOT NULL);
@@ -18,6 +22,9 @@ pub const MIGRATIONS: [&str; 1] = ["
     CREATE TABLE history (pool TEXT NOT NULL, at INTEGER NOT NULL, waiting REAL, arrival_rate REAL, expected_wait REAL, workers REAL);
     CREATE INDEX history_by_pool ON history (pool, at);
     CREATE TABLE freezes (pool TEXT PRIMARY KEY, workers INTEGER, until INTEGER);
+", "
+    ALTER TABLE learned ADD COLUMN footprint TEXT;
+    CREATE TABLE arrivals (pool TEXT NOT NULL, at INTEGER NOT NULL, minutes BLOB NOT NULL, PRIMARY KEY (pool, at));
 "];
 
 const KEPT_FOR_MS: i64 = 14 * 24 * 3600 * 1000;
@@ -35,6 +42,7 @@ pub enum Record {
     Signals(Vec<(String, Timestamp)>),
     Change(Change),
     Sample(Sample),
+    Arrivals(Minute),
     /// Those of all pools.
     Freezes(BTreeMap<String, Freeze>),
 }
@@ -71,10 +79,11 @@ pub type Past = (Vec<Change>, Vec<Sample>);
 
 pub fn load(connection: &Connection) -> Result<HashMap<String, Memory>> {
     let mut memories: HashMap<String, Memory> = HashMap::new();
-    let mut learned = connection.prepare("SELECT pool, basis, throughput, startup, watched FROM learned")?;
+    let mut learned = connection.prepare("SELECT pool, basis, throughput, startup, watched, footprint FROM learned")?;
     let mut rows = learned.query([])?;
     while let Some(row) = rows.next()? {
-        let learned = Learned { throughput: row.get(2)?, startup: row.get(3)?, watched: row.get(4)? };
+        let footprint = row.get::<_, Option<String>>(5)?.and_then(|json| serde_json::from_str(&json).ok());
+        let learned = Learned { throughput: row.get(2)?, startup: row.get(3)?, watched: row.get(4)?, footprint };
         memories.entry(row.get(0)?).or_default().learned = Some((row.get(1)?, learned));
     }
     let mut signals = connection.prepare("SELECT pool, worker, at FROM signals")?;
@@ -119,13 +128,15 @@ fn moment(milliseconds: i64) -> Timestamp {
 pub fn write(connection: &Connection, pool: &str, record: &Record) -> Result<()> {
     let run = |sql: &str, values: &[&dyn rusqlite::ToSql]| connection.execute(sql, values).map(drop);
     match record {
-        Record::Learned { basis, learned: Learned { throughput, startup, watched } } => {
+        Record::Learned { basis, learned: Learned { throughput, startup, watched, footprint } } => {
+            let footprint = footprint.and_then(|footprint| serde_json::to_string(&footprint).ok());
             let now = Timestamp::now().as_millisecond();
             run(
-                "REPLACE INTO learned VALUES (?, ?, ?, ?, ?, ?)",
-                params![pool, now, basis, throughput, startup, watched],
+                "REPLACE INTO learned VALUES (?, ?, ?, ?, ?, ?, ?)",
+                params![pool, now, basis, throughput, startup, watched, footprint],
             )
         }
+        Record::Arrivals(minute) => arrivals::write(connection, pool, *minute),
         Record::Signals(signals) => {
             run("DELETE FROM signals WHERE pool = ?", params![pool])?;
             signals.iter().try_for_each(|(worker, at)| {
@@ -154,6 +165,7 @@ pub fn trim(connection: &Connection, now: Timestamp) -> Result<()> {
         let sql = format!("DELETE FROM {table} WHERE at < ? OR rowid <= (SELECT max(rowid) FROM {table}) - ?");
         connection.execute(&sql, params![now - KEPT_FOR_MS, most])?;
     }
+    connection.execute("DELETE FROM arrivals WHERE at < ?", [now - KEPT_FOR_MS - arrivals::HOUR_MS])?;
     for table in ["learned", "signals"] {
         connection.execute(&format!("DELETE FROM {table} WHERE at < ?"), [now - LEARNED_KEPT_FOR_MS])?;
     }

@@ -8,6 +8,7 @@ use std::{
 
 use tidegate_scalers::{Activity, Consumer};
 
+use super::host;
 use crate::engine::Hint;
 
 /// How a worker may show at the broker.
@@ -49,17 +50,9 @@ pub fn attribute(workers: &[Identity], consumers: &[Consumer]) -> HashMap<String
 /// The local ports of the TCP connections of a process and its descendants. Empty where `/proc` does not show them.
 fn local_ports(worker: &Identity) -> Vec<u16> {
     let Some(first) = worker.pid else { return Vec::new() };
-    let entries = |folder: String| fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
-    let (mut pids, mut sockets) = (vec![first], HashSet::new());
-    while let Some(pid) = pids.pop() {
-        let children =
-            entries(format!("/proc/{pid}/task")).filter_map(|task| fs::read_to_string(task.join("children")).ok());
-        children.for_each(|list| pids.extend(list.split_whitespace().filter_map(|pid| pid.parse::<u32>().ok())));
-        sockets.extend(
-            entries(format!("/proc/{pid}/fd"))
-                .filter_map(|fd| fs::read_link(fd).ok()?.into_os_string().into_string().ok()),
-        );
-    }
+    let files = host::family(first).into_iter().flat_map(|pid| host::entries(format!("/proc/{pid}/fd")));
+    let sockets: HashSet<String> =
+        files.filter_map(|fd| fs::read_link(fd).ok()?.into_os_string().into_string().ok()).collect();
     let tables =
         ["tcp", "tcp6"].map(|table| fs::read_to_string(format!("/proc/{first}/net/{table}")).unwrap_or_default());
     let port = |row: &str| {

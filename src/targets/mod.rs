@@ -4,7 +4,9 @@ pub mod compose;
 mod containers;
 pub mod docker;
 mod hints;
+pub(crate) mod host;
 pub mod process;
+mod sampler;
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
@@ -18,7 +20,7 @@ use tokio::sync::Notify;
 pub use self::containers::BusyCheck;
 use crate::{
     InvalidSetting,
-    engine::{Fleet, Hint, Plan, Worker},
+    engine::{Fleet, Hint, Metric, Mode, Plan, Policy, Worker},
 };
 
 /// Whether this process runs in a container, and so perhaps in a Compose project.
@@ -26,11 +28,32 @@ pub(crate) fn in_container() -> bool {
     containers::rival::OWN_CONTAINER.is_some()
 }
 
+/// What a pool's policy asks of its target.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Role {
+    /// Each worker is made afresh, runs once, and is not restarted.
+    pub jobs: bool,
+    /// The count follows the workers' CPU or memory, so they are measured often.
+    pub tracked: bool,
+}
+
+impl Role {
+    /// The role that `policy` implies.
+    pub fn of(policy: &Policy) -> Self {
+        Self { jobs: policy.mode == Mode::Job, tracked: policy.metrics.iter().any(Metric::is_of_workers) }
+    }
+}
+
 /// One pool's workers.
 #[async_trait]
 pub trait Target: Send {
     /// Looks at the workers, within a bounded time. It changes nothing.
     async fn observe(&mut self) -> Result<Observation, TargetError>;
+
+    /// After an observation failed: whether it did show that no worker runs, as for a service that does not exist.
+    fn is_known_empty(&self) -> bool {
+        false
+    }
 
     /// What the broker's `consumers`, and any `busy` check, show of the last observed workers, by id.
     async fn hints(&mut self, consumers: Vec<Consumer>) -> HashMap<String, Hint>;
@@ -46,7 +69,7 @@ pub trait Target: Send {
     fn recall(&mut self, _signals: Vec<(String, Timestamp)>) {}
 
     /// Takes on new settings, if the workers could not be handed to a new target. `false` if they can.
-    fn reconfigure(&mut self, _config: &TargetConfig) -> bool {
+    fn reconfigure(&mut self, _config: &TargetConfig, _role: Role) -> bool {
         false
     }
 
@@ -64,6 +87,10 @@ pub struct Observation {
     pub workers: Vec<Worker>,
     /// The cause of each start that failed, and of each worker that died, since the last observation.
     pub failures: Vec<String>,
+    /// The jobs that have ended well since then.
+    pub successes: u32,
+    /// The workers draw on this machine's memory.
+    pub local: bool,
     /// The id and name of each worker that its stop signal has killed outright since then.
     pub died_of_signal: Vec<(String, String)>,
     /// The most workers that can run, where the target has a limit.
@@ -92,6 +119,7 @@ impl Observation {
     pub fn fleet(&self) -> Fleet {
         Fleet {
             failures: self.failures.len() as u32,
+            successes: self.successes,
             limit: self.limit.as_ref().map(|limit| limit.count),
             ..Fleet::of(&self.workers)
         }
@@ -126,11 +154,11 @@ impl TargetConfig {
     }
 
     /// Makes the target for the pool `pool`. Nothing is contacted until the first observation.
-    pub fn target(&self, pool: &str) -> Box<dyn Target> {
+    pub fn target(&self, pool: &str, role: Role) -> Box<dyn Target> {
         match self {
-            Self::Compose(config) => Box::new(config.target()),
-            Self::Docker(config) => Box::new(config.target(pool)),
-            Self::Process(config) => Box::new(config.target(pool)),
+            Self::Compose(config) => Box::new(config.target(role)),
+            Self::Docker(config) => Box::new(config.target(pool, role)),
+            Self::Process(config) => Box::new(config.target(pool, role)),
         }
     }
 }

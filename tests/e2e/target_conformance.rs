@@ -7,7 +7,7 @@ use serde_json::json;
 use testkit::{Broker, Queue, Step, Worker, eventually, eventually_eq, throughout};
 use tidegate::config::Config;
 use tidegate::engine::{Fleet, Plan};
-use tidegate::targets::{Observation, Target};
+use tidegate::targets::{Observation, Role, Target};
 
 use crate::support::{Kind, PAST_DOCKERS_GRACE, Workers, recorded};
 
@@ -21,7 +21,7 @@ impl Driver {
     fn new(workers: &Workers) -> Self {
         let text = json!({"pools": workers.pools(json!({}))}).to_string();
         let (name, pool) = Config::parse(&text, Path::new("tidegate.yaml")).unwrap().pools.pop_first().unwrap();
-        Self { target: pool.target.target(&name), failures: Vec::new() }
+        Self { target: pool.target.target(&name, Role::of(&pool.policy)), failures: Vec::new() }
     }
 
     async fn observe(&mut self) -> Observation {
@@ -43,12 +43,12 @@ impl Driver {
 }
 
 const ONE_DRAINING: Fleet =
-    Fleet { starting: 0, running: 0, healthy: 0, failing: 0, draining: 1, failures: 0, limit: None };
+    Fleet { starting: 0, running: 0, healthy: 0, failing: 0, draining: 1, failures: 0, successes: 0, limit: None };
 
 async fn goes_from_zero_to_a_count_and_back(kind: Kind, queue: Queue) {
     let workers = Workers::new(kind, &queue).await;
     let mut driver = Driver::new(&workers);
-    assert_eq!(Observation { claim: None, ..driver.observe().await }, Observation::default());
+    assert_eq!(Observation { claim: None, local: false, ..driver.observe().await }, Observation::default());
     assert_eq!(workers.running().await, [""; 0]);
 
     let mut launched = 0;

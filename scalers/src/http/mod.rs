@@ -2,18 +2,14 @@
 
 use std::{collections::BTreeMap, path::PathBuf};
 
-use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use serde_json::Value;
 use tokio::time::Instant;
 
 use crate::{
-    InvalidSource, Reading, Secret, address, async_trait, count,
+    InvalidSource, Reading, Secret, async_trait, count,
     json_api::JsonApi,
     probe::{Fault, Probe},
-    tls_files::TlsFiles,
 };
-
-const REPLY_LIMIT_MIB: usize = 1;
 
 /// Counts in a JSON document that is fetched with GET.
 #[derive(Clone, Debug, PartialEq, serde::Deserialize, schemars::JsonSchema)]
@@ -44,7 +40,8 @@ pub struct HttpConfig {
 
 impl HttpConfig {
     pub(crate) fn probe(&self) -> Result<impl Probe + use<>, InvalidSource> {
-        let url = address::parse_http("url", self.url.expose())?;
+        let tls = [&self.ca_file, &self.cert_file, &self.key_file];
+        let api = JsonApi::configured(&self.url, self.token.as_ref(), &self.headers, tls)?;
         for (key, pointer) in [
             ("pointer", Some(&self.pointer)),
             ("in_flight_pointer", self.in_flight_pointer.as_ref()),
@@ -56,35 +53,7 @@ impl HttpConfig {
                 return Err(InvalidSource::new(key, problem));
             }
         }
-        let headers = self.header_map()?;
-        if headers.contains_key(AUTHORIZATION) && (!url.username().is_empty() || url.password().is_some()) {
-            return Err(InvalidSource::new("url", "`url` has a login, and so has `token` or `headers`; keep one"));
-        }
-        let lacks_tls = (url.scheme() == "http").then_some("start `url` with https://");
-        let tls = TlsFiles::new([&self.ca_file, &self.cert_file, &self.key_file], lacks_tls)?;
-        let mut api = JsonApi::new(url, tls, REPLY_LIMIT_MIB);
-        api.headers = headers;
         Ok(HttpProbe { api, config: self.clone() })
-    }
-
-    fn header_map(&self) -> Result<HeaderMap, InvalidSource> {
-        let given = self.headers.iter().map(|(name, value)| ("headers", name.as_str(), value.expose().to_owned()));
-        let token = self.token.iter().map(|token| ("token", "authorization", format!("Bearer {}", token.expose())));
-        let mut headers = HeaderMap::new();
-        for (key, name, value) in given.chain(token) {
-            // A bad name is not quoted: it may be a whole header, with its secret.
-            let name = HeaderName::try_from(name).map_err(|_| {
-                InvalidSource::new(key, "`headers` has a name that HTTP does not allow; write `X-Api-Key: value`")
-            })?;
-            let mut value = HeaderValue::try_from(value).map_err(|_| {
-                InvalidSource::new(key, format!("the header `{name}` has a line break or a control character"))
-            })?;
-            value.set_sensitive(true);
-            if headers.insert(&name, value).is_some() {
-                return Err(InvalidSource::new(key, format!("the header `{name}` is given twice")));
-            }
-        }
-        Ok(headers)
     }
 }
 

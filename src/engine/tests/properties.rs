@@ -29,6 +29,7 @@ prop_compose! {
             scale_in: Pacing { window, limit, tolerance: parsed("10%"), order: None },
             scale_out: Pacing { window: out_window, limit, tolerance: None, order: None },
             fallback: fallback.map_or(Fallback::Hold, |count| Fallback::Workers(count.clamp(min, max))),
+            forecast: (concurrency % 2 == 0).then_some(ForecastMode::Scale),
             ..Policy::up_to(max)
         }
     }
@@ -59,7 +60,7 @@ proptest! {
         for (reading, gap, mishap) in steps {
             now = if mishap == 0 { now.saturating_sub(gap) } else { now + gap };
             let queue = reading.as_ref().map_or(Queue::Unreadable, if mishap == 1 { Queue::Partial } else { Queue::Read });
-            let Decision { desired, figures, reasons, .. } = engine.step(now, queue, &fleet);
+            let Decision { desired, figures, reasons, .. } = engine.step(&Sight { now, clock: Timestamp::UNIX_EPOCH + now, queue, fleet, ..Sight::default() }, &mut Commons::default());
 
             prop_assert!(desired <= policy.max && !reasons.is_empty());
             prop_assert!(desired <= fleet.active() || desired + fleet.draining <= policy.max);

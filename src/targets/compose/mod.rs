@@ -19,7 +19,7 @@ use serde::Deserialize;
 pub(crate) use self::labels::LabelWatch;
 use self::replica::Template;
 use super::{
-    Limit, Target, TargetError,
+    Limit, Role, Target, TargetError,
     containers::{
         Blueprint, BusyCheck, Container, ContainerTarget, Files, Findings, Label, Recipe, Withdrawal, default_warm,
         feed,
@@ -63,16 +63,18 @@ impl ComposeConfig {
         InvalidSetting::unless(self.project.as_deref() != Some(""), "project", "must not be empty")
     }
 
-    pub(super) fn target(&self) -> impl Target + use<> {
+    pub(super) fn target(&self, role: Role) -> impl Target + use<> {
         let (name, project) = (self.service.clone(), self.project.clone());
-        let service = Service { name, project, template: None, files: None, lost: None, taken_down: false };
-        ContainerTarget::new(service, self.warm, self.busy.clone())
+        let service =
+            Service { name, project, jobs: role.jobs, template: None, files: None, lost: None, taken_down: false };
+        ContainerTarget::new(service, role, self.warm, self.busy.clone())
     }
 }
 
 struct Service {
     name: String,
     project: Option<String>,
+    jobs: bool,
     /// Kept when its container is gone. It holds secrets, so it lives only in memory.
     template: Option<Template>,
     files: Option<Files>,
@@ -113,7 +115,7 @@ impl Service {
         });
         self.files.take_if(|_| !same_files);
         (self.lost, self.taken_down) = (None, false);
-        self.template.insert(Template::new(container.clone())).findings()
+        self.template.insert(Template::new(container.clone(), self.jobs)).findings()
     }
 }
 
@@ -132,11 +134,12 @@ impl Blueprint for Service {
     }
 
     async fn study(&mut self, docker: &Docker, containers: &mut Vec<Arc<Container>>) -> Result<Findings, TargetError> {
-        containers.retain(|container| container.label(ONE_OFF) != Some("True") && container.label(HOOK).is_none());
+        let is_original = |container: &Container| container.label(CLONE).is_none();
+        let is_users_own = |container: &Container| container.label(ONE_OFF) == Some("True") && is_original(container);
+        containers.retain(|container| !is_users_own(container) && container.label(HOOK).is_none());
         if containers.iter().any(|container| project::is_own_container(container)) {
             return Err(TargetError(format!("`{}` is Tidegate's own service; name the workers' service", self.name)));
         }
-        let is_original = |container: &Container| container.label(CLONE).is_none();
         let had_original = self.template.as_ref().is_some_and(|template| is_original(template.container()));
         let newest = containers.iter().max_by_key(|container| (is_original(container), container.created));
         if let Some(newest) = newest.filter(|newest| is_original(newest) || !had_original) {

@@ -4,36 +4,45 @@ use std::{collections::HashMap, sync::Arc};
 
 use bollard::models::{ContainerCreateBody, EndpointSettings, HostConfig, NetworkingConfig, RestartPolicyNameEnum};
 
-use super::{CLONE, CONFIG_HASH, NUMBER, PROJECT, REPLACES, SERVICE};
+use super::{CLONE, CONFIG_HASH, NUMBER, ONE_OFF, PROJECT, REPLACES, SERVICE};
 use crate::targets::{
     Limit,
     containers::{Container, Findings, Recipe, is_generated_id},
 };
 
-pub struct Template(Arc<Container>);
+pub struct Template {
+    container: Arc<Container>,
+    jobs: bool,
+}
 
 impl Template {
-    pub fn new(container: Arc<Container>) -> Self {
-        Self(container)
+    pub fn new(container: Arc<Container>, jobs: bool) -> Self {
+        Self { container, jobs }
     }
 
     pub fn container(&self) -> &Arc<Container> {
-        &self.0
+        &self.container
     }
 
     pub fn matches(&self, container: &Container) -> bool {
-        self.0.label(CONFIG_HASH) == container.label(CONFIG_HASH) && self.0.image_id == container.image_id
+        self.container.label(CONFIG_HASH) == container.label(CONFIG_HASH)
+            && self.container.image_id == container.image_id
     }
 
     pub fn findings(&self) -> Findings {
-        let service = self.0.label(SERVICE).unwrap_or_default();
+        let service = self.container.label(SERVICE).unwrap_or_default();
         let mut warnings = Vec::new();
-        if self.0.host.restart_policy.as_ref().and_then(|policy| policy.name) == Some(RestartPolicyNameEnum::ALWAYS) {
+        let restart = self.container.host.restart_policy.as_ref().and_then(|policy| policy.name);
+        if self.jobs && matches!(restart, Some(RestartPolicyNameEnum::ALWAYS | RestartPolicyNameEnum::UNLESS_STOPPED)) {
+            warnings.push(format!(
+                "`{service}` has a `restart` policy, so Docker runs the container that Compose made again and again; remove it"
+            ));
+        } else if restart == Some(RestartPolicyNameEnum::ALWAYS) {
             warnings.push(format!(
                 "`{service}` has `restart: always`, so its stopped container starts whenever Docker does; use `unless-stopped`"
             ));
         }
-        if self.0.config.stop_timeout.is_none() {
+        if self.container.config.stop_timeout.is_none() {
             warnings.push(format!(
                 "`{service}` has no `stop_grace_period`, so Compose's own `up`, `stop` and `down` kill a job after 10 s; set it above your longest job"
             ));
@@ -65,31 +74,44 @@ impl Template {
     }
 
     fn host_ports(&self) -> impl Iterator<Item = &str> {
-        let bindings = self.0.host.port_bindings.iter().flat_map(HashMap::values).flatten().flatten();
+        let bindings = self.container.host.port_bindings.iter().flat_map(HashMap::values).flatten().flatten();
         bindings.filter_map(|binding| binding.host_port.as_deref()).filter(|port| !["", "0"].contains(port))
     }
 
     fn networks(&self) -> impl Iterator<Item = (&String, &EndpointSettings)> {
-        self.0.network.networks.iter().flatten()
+        self.container.network.networks.iter().flatten()
     }
 
     /// `project-service-`, or with underscores if the template has those. `None` for a name that the user chose.
     fn name_prefix(&self) -> Option<String> {
-        let (project, service, number) = (self.0.label(PROJECT)?, self.0.label(SERVICE)?, self.0.label(NUMBER)?);
+        let (project, service, number) =
+            (self.container.label(PROJECT)?, self.container.label(SERVICE)?, self.container.label(NUMBER)?);
         // Compose 1 drops leading punctuation, and during a deploy a name has an old id in front.
         let project = project.trim_start_matches(['-', '_']);
         let prefixes = ['-', '_'].map(|separator| format!("{project}{separator}{service}{separator}"));
-        prefixes.into_iter().find(|prefix| self.0.name.ends_with(&format!("{prefix}{number}")))
+        prefixes.into_iter().find(|prefix| {
+            self.container
+                .name
+                .strip_suffix(number)
+                .is_some_and(|start| start.strip_suffix("job").unwrap_or(start).ends_with(prefix))
+        })
     }
 
     pub fn replica(&self, number: u32) -> Option<Recipe> {
-        let mut recipe = self.copy(format!("{}{number}", self.name_prefix()?))?;
+        // A job is a one-off, as from `compose run`, so that `up` neither counts it nor stops it.
+        let (kind, one_off) = if self.jobs { ("job", "True") } else { ("", "False") };
+        let mut recipe = self.copy(format!("{}{kind}{number}", self.name_prefix()?))?;
         let labels = recipe.body.labels.get_or_insert_default();
         labels.extend([(NUMBER.to_owned(), number.to_string()), (CLONE.to_owned(), "true".to_owned())]);
+        labels.insert(ONE_OFF.to_owned(), one_off.to_owned());
         let restart = recipe.body.host_config.as_mut().and_then(|host| host.restart_policy.as_mut());
-        // Or every stopped copy would start when Docker does.
-        if let Some(restart) = restart.filter(|restart| restart.name == Some(RestartPolicyNameEnum::ALWAYS)) {
-            restart.name = Some(RestartPolicyNameEnum::UNLESS_STOPPED);
+        match restart.map(|restart| (restart.name, restart)) {
+            Some((_, restart)) if self.jobs => *restart = Default::default(),
+            // Or every stopped copy would start when Docker does.
+            Some((Some(RestartPolicyNameEnum::ALWAYS), restart)) => {
+                restart.name = Some(RestartPolicyNameEnum::UNLESS_STOPPED)
+            }
+            _ => {}
         }
         Some(recipe)
     }
@@ -97,11 +119,11 @@ impl Template {
     pub fn copy(&self, name: String) -> Option<Recipe> {
         // The two types are the same document, but for the parts set below.
         let mut body: ContainerCreateBody =
-            serde_json::to_value(&self.0.config).and_then(serde_json::from_value).ok()?;
-        let mut host = self.0.host.clone();
+            serde_json::to_value(&self.container.config).and_then(serde_json::from_value).ok()?;
+        let mut host = self.container.host.clone();
         // The tag may have moved since Compose made the template.
-        body.image = Some(self.0.image_id.clone());
-        if body.hostname.as_deref() == Some(self.0.short_id()) || shares_a_host_name(&host) {
+        body.image = Some(self.container.image_id.clone());
+        if body.hostname.as_deref() == Some(self.container.short_id()) || shares_a_host_name(&host) {
             body.hostname = None;
         }
         body.labels.get_or_insert_default().remove(REPLACES);
@@ -111,7 +133,7 @@ impl Template {
             self.networks().map(|(network, old)| (network.clone(), self.endpoint(old, &name))).collect();
         networks.retain(|(network, _)| !["host", "none", "bridge"].contains(&network.as_str()));
         let is_first = |network: &String| {
-            let id = self.0.network.networks.as_ref().and_then(|all| all[network].network_id.as_ref());
+            let id = self.container.network.networks.as_ref().and_then(|all| all[network].network_id.as_ref());
             host.network_mode.as_ref() == Some(network) || (id.is_some() && host.network_mode.as_ref() == id)
         };
         let first: HashMap<_, _> = networks.extract_if(.., |(network, _)| is_first(network)).collect();
@@ -122,8 +144,8 @@ impl Template {
 
     /// Keeps what the user chose, and nothing that the engine gave to the template alone.
     fn endpoint(&self, old: &EndpointSettings, name: &str) -> EndpointSettings {
-        let aliases = old.aliases.iter().flatten().filter(|alias| *alias != self.0.short_id());
-        let renamed = |alias: &String| if *alias == self.0.name { name.to_owned() } else { alias.clone() };
+        let aliases = old.aliases.iter().flatten().filter(|alias| *alias != self.container.short_id());
+        let renamed = |alias: &String| if *alias == self.container.name { name.to_owned() } else { alias.clone() };
         EndpointSettings {
             aliases: Some(aliases.map(renamed).collect()),
             ipam_config: old.ipam_config.clone(),

@@ -12,7 +12,8 @@ use std::{
 use bollard::{Docker, errors::Error};
 use tokio::sync::OnceCell;
 
-use crate::targets::TargetError;
+use super::rival::OWN_CONTAINER;
+use crate::targets::{TargetError, host};
 
 /// For calls that only read. A start may take longer on a busy host, and keeps the client's own limit.
 pub const READ_TIMEOUT: Duration = Duration::from_secs(10);
@@ -27,6 +28,23 @@ pub async fn connect() -> Result<Docker, TargetError> {
 pub async fn shared() -> Result<Docker, TargetError> {
     static CLIENT: OnceCell<Docker> = OnceCell::const_new();
     within_timeout(CLIENT.get_or_try_init(connect)).await.cloned()
+}
+
+/// Whether the engine's containers draw on this machine's memory. Docker Desktop's, behind a local socket, do not.
+pub async fn is_local(docker: &Docker) -> bool {
+    static LOCAL: OnceCell<bool> = OnceCell::const_new();
+    let ask = async || {
+        let by_socket = std::env::var("DOCKER_HOST").ok().is_none_or(|host| host.starts_with("unix://"));
+        let hosts_us = match OWN_CONTAINER.as_deref() {
+            Some(own) => if_present(docker.inspect_container(own, None).await)?.is_some(),
+            None => false,
+        };
+        let theirs = docker.info().await.ok().and_then(|info| info.mem_total);
+        let same =
+            theirs.zip(host::memory()).is_some_and(|(theirs, ours)| (theirs as f64 / ours.total - 1.0).abs() < 0.01);
+        Ok::<_, Error>(hosts_us || by_socket && same)
+    };
+    LOCAL.get_or_try_init(ask).await.is_ok_and(|local| *local)
 }
 
 pub async fn within_timeout<T>(call: impl Future<Output = Result<T, TargetError>>) -> Result<T, TargetError> {

@@ -84,6 +84,10 @@ impl Container {
         matches!(self.state.status, Some(Status::CREATED | Status::EXITED))
     }
 
+    pub fn has_run(&self) -> bool {
+        self.started > self.created
+    }
+
     pub fn age(&self) -> Duration {
         time_since(self.started)
     }

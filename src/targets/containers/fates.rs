@@ -29,6 +29,7 @@ impl Fates {
         &mut self,
         containers: &[Arc<Container>],
         was_signalled: impl Fn(&Container) -> bool,
+        jobs: bool,
         news: &mut Observation,
     ) {
         let is_well = |container: &Container| {
@@ -47,6 +48,8 @@ impl Fates {
                 news.died_of_signal.extend(died_of_it.then(|| (container.id.clone(), container.name.clone())));
             } else if before.is_some_and(|before| Arc::as_ptr(container) == before) {
                 // Nothing new.
+            } else if jobs && container.is_parked() && container.exit_code() == 0 {
+                news.successes += 1;
             } else if let Some(cause) = container.cause_of_death() {
                 news.failures.push(cause);
             } else if state == Some(WorkerState::Unhealthy)

@@ -11,6 +11,7 @@ mod launch;
 mod others;
 pub mod rival;
 mod roster;
+mod stats;
 
 use std::{
     cmp::Reverse,
@@ -41,7 +42,7 @@ use self::{
     others::Others,
     roster::Roster,
 };
-use super::{Observation, Target, TargetError, hints};
+use super::{Observation, Role, Target, TargetError, hints, sampler::Sampler};
 use crate::engine::{Hint, Plan, Worker, WorkerState};
 
 const BUSY_CHECKS_AT_ONCE: usize = 16;
@@ -57,6 +58,7 @@ pub fn default_warm() -> u32 {
 
 pub struct ContainerTarget<B> {
     blueprint: B,
+    role: Role,
     warm: usize,
     busy: Option<BusyCheck>,
     wake: Arc<Notify>,
@@ -69,6 +71,10 @@ pub struct ContainerTarget<B> {
     drains: Drains,
     fates: Fates,
     others: Others,
+    sampler: Sampler,
+    /// The last observation got as far as a listing.
+    listed: bool,
+    local: bool,
     holding_off: bool,
     spare_made: Option<Instant>,
     /// Ids of containers being deleted.
@@ -78,10 +84,11 @@ pub struct ContainerTarget<B> {
 }
 
 impl<B: Blueprint> ContainerTarget<B> {
-    pub fn new(blueprint: B, warm: u32, busy: Option<BusyCheck>) -> Self {
+    pub fn new(blueprint: B, role: Role, warm: u32, busy: Option<BusyCheck>) -> Self {
         let wake = Arc::new(Notify::new());
         Self {
             blueprint,
+            role,
             warm: warm as usize,
             busy,
             launches: Launches::new(wake.clone()),
@@ -94,6 +101,9 @@ impl<B: Blueprint> ContainerTarget<B> {
             drains: Drains::default(),
             fates: Fates::default(),
             others: Others::default(),
+            sampler: Sampler::default(),
+            listed: false,
+            local: false,
             holding_off: false,
             spare_made: None,
             removing: HashSet::new(),
@@ -102,6 +112,7 @@ impl<B: Blueprint> ContainerTarget<B> {
     }
 
     async fn refresh(&mut self, docker: &Docker) -> Result<(), TargetError> {
+        self.listed = false;
         if self.subscription.is_none() {
             let labels = self.blueprint.labels(docker).await?;
             self.subscription = Some((labels.clone(), feed::subscribe(labels, self.wake.clone())));
@@ -112,6 +123,7 @@ impl<B: Blueprint> ContainerTarget<B> {
         self.collect_ended_calls(witnessed, connection_held).await;
         let Some((labels, _)) = self.subscription.as_ref().filter(|_| !self.roster.is_current()) else { return Ok(()) };
         self.containers = self.roster.read(docker, labels).await?;
+        (self.listed, self.local) = (true, client::is_local(docker).await);
         if self.others.stopped_lately() {
             self.blueprint.note_stops_by_others();
         }
@@ -121,7 +133,12 @@ impl<B: Blueprint> ContainerTarget<B> {
             self.roster.trust();
         }
         self.removing.retain(|id| self.containers.iter().any(|container| container.id == *id));
-        self.fates.review(&self.containers, |container| self.drains.is_draining(container), &mut self.news);
+        self.fates.review(
+            &self.containers,
+            |container| self.drains.is_draining(container),
+            self.role.jobs,
+            &mut self.news,
+        );
         Ok(())
     }
 
@@ -198,7 +215,10 @@ impl<B: Blueprint> ContainerTarget<B> {
     }
 
     fn is_usable(&self, container: &Container) -> bool {
-        !self.blueprint.is_outdated(container) && (!self.fates.is_unfit(container) || self.findings.limit.is_some())
+        // A job's container holds its log, and the one that Compose made would be stopped by the next deploy.
+        let spent = self.role.jobs && (container.has_run() || !self.blueprint.is_disposable(container));
+        !self.blueprint.is_outdated(container)
+            && (!self.fates.is_unfit(container) && !spent || self.findings.limit.is_some())
     }
 
     fn new_recipes(&self) -> impl Iterator<Item = Box<Recipe>> {
@@ -239,9 +259,14 @@ impl<B: Blueprint> ContainerTarget<B> {
     }
 
     fn trim_parked(&mut self, docker: &Docker) {
-        for (rank, container) in self.parked().into_iter().enumerate() {
-            if self.blueprint.is_disposable(&container) && (rank >= self.warm || self.blueprint.is_outdated(&container))
-            {
+        let mut kept: HashMap<Option<bool>, usize> = HashMap::new();
+        for container in self.parked() {
+            // The logs of jobs that failed are not crowded out by those that went well.
+            let is_log = self.role.jobs && container.has_run() && self.blueprint.is_disposable(&container);
+            let rank = kept.entry(is_log.then(|| container.exit_code() == 0)).or_default();
+            *rank += 1;
+            let useless = self.blueprint.is_outdated(&container) && (!is_log || self.findings.limit.is_some());
+            if self.blueprint.is_disposable(&container) && (*rank > self.warm || useless) {
                 self.removing.insert(container.id.clone());
                 self.others.expect("destroy", &container.name);
                 let docker = docker.clone();
@@ -264,8 +289,12 @@ impl<B: Blueprint> Target for ContainerTarget<B> {
         let graces = live
             .map(|container| (container.id.as_str(), self.drains.is_draining(container).then(|| container.grace())));
         self.holding_off = self.others.are_at_work(graces) || self.findings.unsettled;
+        let mut workers = self.workers();
+        let container = |id: &str| self.containers.iter().find(|container| container.id == id).cloned();
+        self.sampler.follow(&mut workers, self.role.tracked, |worker| stats::sample(container(&worker.id)));
         Ok(Observation {
-            workers: self.workers(),
+            workers,
+            local: self.local,
             limit: self.findings.limit.clone(),
             warnings: self.findings.warnings.clone(),
             holding_off: self.holding_off,
@@ -273,6 +302,10 @@ impl<B: Blueprint> Target for ContainerTarget<B> {
             claim: self.subscription.as_ref().map(|(labels, _)| format!("{labels:?}")),
             ..std::mem::take(&mut self.news)
         })
+    }
+
+    fn is_known_empty(&self) -> bool {
+        self.listed && self.live().next().is_none()
     }
 
     async fn hints(&mut self, consumers: Vec<Consumer>) -> HashMap<String, Hint> {

@@ -17,7 +17,7 @@ use tidegate_scalers::Secret;
 
 pub use super::containers::client::connect;
 use super::{
-    Target, TargetError,
+    Role, Target, TargetError,
     containers::{
         Blueprint, BusyCheck, Container, ContainerTarget, Findings, Label, Recipe, client::if_present, default_warm,
     },
@@ -81,7 +81,7 @@ impl DockerConfig {
         InvalidSetting::unless(self.volumes.iter().all(well_formed), "volumes", problem)
     }
 
-    pub(super) fn target(&self, pool: &str) -> impl Target + use<> {
+    pub(super) fn target(&self, pool: &str, role: Role) -> impl Target + use<> {
         let mut body = ContainerCreateBody {
             image: Some(self.image.clone()),
             cmd: self.command.clone(),
@@ -99,6 +99,7 @@ impl DockerConfig {
         body.labels = Some(HashMap::from([(POOL_LABEL.into(), pool.to_owned()), (SPEC_LABEL.into(), spec.clone())]));
         ContainerTarget::new(
             FromImage { pool: pool.to_owned(), body, spec, image_id: None },
+            role,
             self.warm,
             self.busy.clone(),
         )

@@ -39,12 +39,13 @@ pub struct Child {
 
 pub enum End {
     InOrder,
+    JobDone,
     Died(String),
     OfItsSignal,
 }
 
 impl Child {
-    pub fn spawn(mut command: Command, wake: Arc<Notify>) -> io::Result<Self> {
+    pub fn spawn(mut command: Command, is_job: bool, wake: Arc<Notify>) -> io::Result<Self> {
         // In groups of their own, so that a terminal's Ctrl-C is not a second signal.
         let process = command.stdin(Stdio::null()).process_group(0).spawn()?;
         let pid = process.id().unwrap_or_default();
@@ -55,10 +56,10 @@ impl Child {
             .stdout(Stdio::null())
             .stderr(Stdio::null());
         // An image without a shell is a container, whose processes all end with the daemon anyway.
-        let watchdog = watchdog.process_group(0).spawn().ok();
+        let watchdog = (!is_job).then(|| watchdog.process_group(0).spawn().ok()).flatten();
         let (keep_running, stop) = oneshot::channel();
         let end = tokio::spawn(
-            supervise(process, Pid::from_raw(pid as i32), watchdog, stop).inspect(move |_| wake.notify_one()),
+            supervise(process, Pid::from_raw(pid as i32), watchdog, stop, is_job).inspect(move |_| wake.notify_one()),
         );
         Ok(Self {
             pid,
@@ -82,11 +83,17 @@ impl Child {
     }
 }
 
-async fn supervise(mut process: Process, group: Pid, watchdog: Option<Process>, stop: oneshot::Receiver<()>) -> End {
+async fn supervise(
+    mut process: Process,
+    group: Pid,
+    watchdog: Option<Process>,
+    stop: oneshot::Receiver<()>,
+    is_job: bool,
+) -> End {
     let started = Instant::now();
     let unasked = tokio::select! {
         _ = process.wait() => true,
-        _ = stop => false,
+        _ = stop, if !is_job => false,
     };
     if let Some(mut watchdog) = watchdog {
         let _input = watchdog.stdin.take();
@@ -99,6 +106,7 @@ async fn supervise(mut process: Process, group: Pid, watchdog: Option<Process>, 
     let (exit, life) = (process.wait().await.ok(), started.elapsed());
     let was_wrapper = whole_group_ends(group).await;
     match exit {
+        Some(exit) if is_job && exit.success() => End::JobDone,
         Some(exit) if unasked && (!exit.success() || life < SHORTEST_LIFE) => {
             End::Died(format!("a worker process ended by itself ({exit})"))
         }

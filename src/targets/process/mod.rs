@@ -6,7 +6,7 @@ use std::{
     collections::{BTreeMap, HashMap},
     path::Path,
     sync::Arc,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use async_trait::async_trait;
@@ -18,12 +18,14 @@ use tokio::{process::Command, sync::Notify};
 
 use self::child::{Child, End};
 use super::{
-    Observation, Target, TargetConfig, TargetError,
+    Observation, Role, Target, TargetConfig, TargetError,
     hints::{self, Identity},
+    host,
+    sampler::{Sample, Sampler},
 };
 use crate::{
     InvalidSetting,
-    engine::{Hint, Plan, Worker, WorkerState},
+    engine::{Hint, Plan, Usage, Worker, WorkerState},
 };
 
 /// Workers that are children of the daemon.
@@ -43,9 +45,18 @@ impl ProcessConfig {
         InvalidSetting::unless(named, "command", "must name a program, as in [python, worker.py]")
     }
 
-    pub(super) fn target(&self, pool: &str) -> impl Target + use<> {
-        let (children, news, wake) = Default::default();
-        Processes { config: self.clone(), pool: pool.to_owned(), program_found: false, children, news, wake }
+    pub(super) fn target(&self, pool: &str, role: Role) -> impl Target + use<> {
+        let (children, sampler, news, wake) = Default::default();
+        Processes {
+            config: self.clone(),
+            pool: pool.to_owned(),
+            role,
+            program_found: false,
+            children,
+            sampler,
+            news,
+            wake,
+        }
     }
 
     fn command(&self) -> Command {
@@ -79,8 +90,10 @@ impl ProcessConfig {
 struct Processes {
     config: ProcessConfig,
     pool: String,
+    role: Role,
     program_found: bool,
     children: Vec<Child>,
+    sampler: Sampler,
     /// What happened since the last observation that was handed over.
     news: Observation,
     wake: Arc<Notify>,
@@ -98,6 +111,13 @@ impl Processes {
     }
 }
 
+async fn sample(pid: Option<u32>) -> Option<Sample> {
+    let measure =
+        move || host::family(pid?).into_iter().filter_map(host::consumption).reduce(|a, b| (a.0 + b.0, a.1 + b.1));
+    let (cpu_seconds, memory) = tokio::task::spawn_blocking(measure).await.ok()??;
+    Some(Sample { at: Instant::now(), cpu_seconds, usage: Usage { memory, ..Usage::default() } })
+}
+
 #[async_trait]
 impl Target for Processes {
     async fn observe(&mut self) -> Result<Observation, TargetError> {
@@ -107,14 +127,20 @@ impl Target for Processes {
             match child.end.await {
                 Ok(End::Died(cause)) => self.news.failures.push(cause),
                 Ok(End::OfItsSignal) => self.news.died_of_signal.push((id, name)),
+                Ok(End::JobDone) => self.news.successes += 1,
                 Ok(End::InOrder) | Err(_) => {}
             }
         }
         if !std::mem::replace(&mut self.program_found, true) {
             self.config.find_program().inspect_err(|_| self.program_found = false)?;
         }
-        let workers = self.children.iter().map(|child| self.worker(child)).collect();
-        Ok(Observation { workers, ..std::mem::take(&mut self.news) })
+        let mut workers = Vec::from_iter(self.children.iter().map(|child| self.worker(child)));
+        self.sampler.follow(&mut workers, self.role.tracked, |worker| sample(worker.id.parse().ok()));
+        Ok(Observation { workers, local: true, ..std::mem::take(&mut self.news) })
+    }
+
+    fn is_known_empty(&self) -> bool {
+        self.children.is_empty()
     }
 
     async fn hints(&mut self, consumers: Vec<Consumer>) -> HashMap<String, Hint> {
@@ -133,7 +159,7 @@ impl Target for Processes {
         self.children.iter().filter(|child| plan.kill.contains(&child.pid.to_string())).for_each(Child::kill);
         let active = self.children.iter().filter(|child| child.signalled.is_none()).count();
         for _ in active..plan.count as usize {
-            match Child::spawn(self.config.command(), self.wake.clone()) {
+            match Child::spawn(self.config.command(), self.role.jobs, self.wake.clone()) {
                 Ok(child) => self.children.push(child),
                 Err(error) => {
                     self.news.failures.push(format!("a worker could not be started: {error}"));
@@ -148,10 +174,11 @@ impl Target for Processes {
         self.wake.clone()
     }
 
-    fn reconfigure(&mut self, config: &TargetConfig) -> bool {
+    fn reconfigure(&mut self, config: &TargetConfig, role: Role) -> bool {
         let TargetConfig::Process(config) = config else { return false };
-        (self.config, self.program_found) = (config.clone(), false);
-        self.children.iter_mut().for_each(|child| child.outdated = true);
+        let differs = self.config != *config || self.role.jobs != role.jobs;
+        (self.config, self.role, self.program_found) = (config.clone(), role, false);
+        self.children.iter_mut().for_each(|child| child.outdated |= differs);
         true
     }
 

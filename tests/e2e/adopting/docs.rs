@@ -69,7 +69,7 @@ fn check_labels(compose: &Value) {
         });
         let labels = BTreeMap::from_iter(labels);
         if !labels.is_empty() {
-            PoolConfig::from_labels("docs", name, &labels).unwrap();
+            PoolConfig::from_labels("docs", name, &labels, &Default::default()).unwrap();
         }
     }
 }
