@@ -1,12 +1,16 @@
 //! The forecast against "same time yesterday" and "same time last week": `cargo bench --bench forecast -- FOLDER`.
 //!
-//! The folder holds `nasa_july.csv` and `nyc_taxi.csv`. Names after it choose other traces, in whole minutes.
+//! It first simulates bursts that recur daily, which needs no folder. The folder holds `nasa_july.csv` and `nyc_taxi.csv`. Names after it choose other traces, in whole minutes.
 
 use std::{fs::File, path::Path};
 
 use anyhow::{Context, ensure};
 use jiff::tz::TimeZone;
-use tidegate::{engine::Seasons, sim::Trace};
+use tidegate::{
+    engine::{ForecastMode, Policy, Seasons},
+    sim::{Autoscaler, Bucket, Scene, Setup, Simulation, Trace, View, WorkerModel},
+    units::Rate,
+};
 
 const DAY: usize = 1440;
 const WEEK: usize = 7 * DAY;
@@ -18,12 +22,43 @@ const TRACES: [(&str, i64); 2] = [("nasa_july", 9312), ("nyc_taxi", 16_252)];
 /// One value for each minute of the trace.
 type Forecast = Vec<Option<f64>>;
 
+/// Two weeks, the first day included, with a start-up of 2 minutes that the engine is not told and a promise of 30 s.
+fn daily_bursts() {
+    println!(
+        "| Each day at 10:00 | Late without | Late with | Fewer by | Worker-seconds, with ÷ without |\n|---|--:|--:|--:|--:|"
+    );
+    for (name, floor, rate, seconds, view) in [
+        ("200/s for 5 min, over 2/s", 2.0, 200.0, 300.0, View::Exact),
+        ("The same, with no counters", 2.0, 200.0, 300.0, View::DepthOnly),
+        ("60/s for 30 min, over 20/s", 20.0, 60.0, 1800.0, View::Exact),
+        ("6,000 at once, else silence", 0.0, 6000.0, 1.0, View::Exact),
+    ] {
+        let bucket = |start: f64, length: f64, rate: f64| Bucket { start, length, count: (rate * length) as u64 };
+        let day = |day: u32| {
+            let (midnight, after) = (f64::from(day) * 86_400.0, 36_000.0 + seconds);
+            [
+                bucket(midnight, 36_000.0, floor),
+                bucket(midnight + 36_000.0, seconds, rate),
+                bucket(midnight + after, 86_400.0 - after, floor),
+            ]
+        };
+        let trace = Trace((0..14).flat_map(day).collect());
+        let [without, with] = [None, Some(ForecastMode::Scale)].map(|forecast| {
+            let policy = Policy { forecast, throughput: Some(Rate(10.0)), ..Policy::up_to(100) };
+            let (autoscaler, workers) = (Autoscaler::Tidegate, WorkerModel::new(10.0, 120.0));
+            Simulation::new(&Setup { policy, autoscaler, workers, view, seed: 1, scene: Scene::default() }, &trace)
+                .finish()
+        });
+        let (fewer, cost) = (without.late as f64 / with.late as f64, with.worker_seconds / without.worker_seconds);
+        println!("| {name} | {} | {} | {fewer:.1}x | {cost:.2} |", without.late, with.late);
+    }
+    println!();
+}
+
 fn main() -> anyhow::Result<()> {
     let mut arguments = std::env::args().skip(1).filter(|argument| !argument.starts_with("--"));
-    let Some(folder) = arguments.next() else {
-        eprintln!("The forecast is measured on recorded traces: cargo bench --bench forecast -- FOLDER");
-        return Ok(());
-    };
+    daily_bursts();
+    let Some(folder) = arguments.next() else { return Ok(()) };
     let mut names: Vec<String> = arguments.collect();
     if names.is_empty() {
         names = TRACES.map(|(name, _)| name.to_owned()).into();

@@ -38,7 +38,7 @@ apt_install() {
     [[ -d /run/systemd/system ]] || return 0
     for package in "${missing[@]}"; do
         case $package in
-        redis-server | rabbitmq-server) as_root systemctl disable --quiet "$package" ;;
+        prometheus | redis-server | rabbitmq-server) as_root systemctl disable --quiet "$package" ;;
         erlang-base) as_root systemctl disable --quiet epmd.socket epmd.service ;;
         esac
     done

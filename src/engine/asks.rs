@@ -150,6 +150,9 @@ impl Engine {
     fn ask_for_deadlines(&self, busy: f64, decision: &mut Decision) {
         let model = &self.model;
         let Some(throughput) = model.throughput.cautious() else { return };
+        let (rate, rise) = model.arrivals.trend(self.now, model.readiness.startup());
+        // A rise that was foreseen has its workers already, and is known to end.
+        let foreseen = self.forecast.as_ref().is_some_and(|forecast| forecast.foresaw(self.clock, rate));
         let need = Outlook {
             now: self.now,
             latency: self.policy.latency.seconds(),
@@ -159,7 +162,7 @@ impl Engine {
             rough: model.throughput.known().is_none(),
             concurrency: self.policy.concurrency.into(),
             busy,
-            trend: model.arrivals.trend(self.now, model.readiness.startup()),
+            trend: if foreseen { (0.0, 0.0) } else { (rate, rise) },
             backlog: &model.backlog,
             readiness: &model.readiness,
         }

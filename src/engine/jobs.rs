@@ -27,6 +27,8 @@ pub struct Jobs {
     running: HashMap<String, Job>,
     /// Jobs that ended with no take to their name. The queue is read first, so the next reading may yet show it.
     unexplained: f64,
+    /// When jobs were ordered whose first take could be no other job's.
+    timed_from: Option<Seconds>,
     resting_until: Seconds,
     /// Jobs are ending without a take although messages wait.
     pub fruitless: bool,
@@ -41,14 +43,21 @@ pub struct Batch<'a> {
     pub taken_by: Seconds,
 }
 
+/// What became of the jobs since the last look.
+pub struct Progress {
+    /// With its successes and failures as the queue bears them out.
+    pub fleet: Fleet,
+    /// The time from an order to its first take, if that was just seen.
+    pub startup: Option<Seconds>,
+}
+
 impl Jobs {
-    /// Gives the fleet with its successes and failures as the queue bears them out.
-    pub fn observe(&mut self, now: Seconds, workers: &[Worker], fleet: &Fleet, batch: &Batch<'_>) -> Fleet {
+    pub fn observe(&mut self, now: Seconds, workers: &[Worker], fleet: &Fleet, batch: &Batch<'_>) -> Progress {
+        let startup = self.time_the_start(now, workers, batch.interval);
         let mut before = std::mem::take(&mut self.running);
-        let fresh = Job { since: now, room: batch.size, in_doubt: false };
         for worker in workers {
-            let born = Job { since: now - worker.age.map_or(0.0, |age| age.as_secs_f64()), ..fresh };
-            let mut job = before.remove(&worker.name).unwrap_or(born);
+            let since = now - worker.age.map_or(0.0, |age| age.as_secs_f64());
+            let mut job = before.remove(&worker.name).unwrap_or(Job { since, room: batch.size, in_doubt: false });
             job.in_doubt |= batch.interval.is_none_or(|interval| !interval.takes_are_exact());
             if worker.state == WorkerState::Starting {
                 job.since = now;
@@ -80,7 +89,18 @@ impl Jobs {
         if barren > 0 || self.unexplained >= batch.size {
             self.resting_until = now + REST;
         }
-        Fleet { successes, failures: fleet.failures + if nothing_taken { barren } else { 0 }, ..*fleet }
+        let failures = fleet.failures + if nothing_taken { barren } else { 0 };
+        Progress { fleet: Fleet { successes, failures, ..*fleet }, startup }
+    }
+
+    fn time_the_start(&mut self, now: Seconds, workers: &[Worker], interval: Option<&Interval>) -> Option<Seconds> {
+        let interval = interval.filter(|interval| interval.waiting_before > 0.0 && !workers.is_empty());
+        self.timed_from.take_if(|_| interval.is_none());
+        let interval = interval?;
+        if self.spoken_for() == 0.0 && workers.iter().any(|worker| !self.running.contains_key(&worker.name)) {
+            self.timed_from.get_or_insert(now - interval.length);
+        }
+        self.timed_from.take_if(|_| interval.taken > 0.0).map(|ordered| now - interval.length / 2.0 - ordered)
     }
 
     /// Waiting messages that jobs already started are expected to take.

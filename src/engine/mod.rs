@@ -75,6 +75,7 @@ const BLIND_LEAD: Seconds = 30.0;
 pub struct Engine {
     policy: Policy,
     now: Seconds,
+    clock: Timestamp,
     last_staffed: Option<Seconds>,
     model: Model,
     pace: Pace,
@@ -120,6 +121,7 @@ impl Engine {
             followers: vec![Follower::default(); policy.metrics.len()],
             policy,
             now: 0.0,
+            clock: Timestamp::UNIX_EPOCH,
             last_staffed: None,
             model,
             pace,
@@ -238,7 +240,7 @@ impl Engine {
 
     fn observe(&mut self, sight: &Sight<'_>) {
         let mut fleet = sight.fleet;
-        self.now = self.now.max(sight.now.as_secs_f64());
+        (self.now, self.clock) = (self.now.max(sight.now.as_secs_f64()), sight.clock);
         if fleet.active() + fleet.draining > 0 {
             self.last_staffed = Some(self.now);
         }
@@ -254,10 +256,12 @@ impl Engine {
             Queue::Unreadable | Queue::Absent => self.model.lose_sight(self.now, &fleet),
         }
         if self.policy.mode == Mode::Job {
-            let taken_by = self.lead() + self.model.readiness.startup() + 2.0;
-            let batch =
-                Batch { interval: self.model.interval.as_ref(), size: self.policy.concurrency.into(), taken_by };
-            fleet = self.jobs.observe(self.now, sight.workers, &fleet, &batch);
+            let (interval, size) = (self.model.interval.as_ref(), self.policy.concurrency.into());
+            // Too soon costs a job that finds nothing to do; too late, a late message.
+            let taken_by = if self.knows_startup() { self.lead() } else { 0.5 * self.policy.latency.seconds() };
+            let progress = self.jobs.observe(self.now, sight.workers, &fleet, &Batch { interval, size, taken_by });
+            progress.startup.into_iter().for_each(|time| self.model.readiness.learn_startup(time));
+            fleet = progress.fleet;
         }
         self.backoff.observe(self.now, &fleet);
         self.timetable.observe(sight.clock, &self.policy);
@@ -339,11 +343,14 @@ impl Engine {
         self.pace.smooth(self.now, &self.policy, self.scale_in_window(), fleet.active(), decision);
     }
 
+    fn knows_startup(&self) -> bool {
+        self.policy.startup.is_some() || self.model.readiness.measured_startup().is_some()
+    }
+
     /// How long before they are needed workers must be ordered.
     fn lead(&self) -> Seconds {
-        let known = self.policy.startup.is_some() || self.model.readiness.measured_startup().is_some();
         let startup = self.model.readiness.startup();
-        if known { startup + (0.1 * startup).max(2.0) + self.model.poll } else { BLIND_LEAD }
+        if self.knows_startup() { startup + (0.1 * startup).max(2.0) + self.model.poll } else { BLIND_LEAD }
     }
 
     fn cooldown(&self) -> Seconds {

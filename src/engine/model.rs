@@ -3,7 +3,7 @@
 use tidegate_scalers::Reading;
 
 use super::{
-    Fleet, Policy, Seconds,
+    Fleet, Mode, Policy, Seconds,
     arrivals::Arrivals,
     backlog::Backlog,
     flow::{Flow, Interval},
@@ -21,6 +21,7 @@ const WARM_UP: Seconds = 10.0;
 
 #[derive(Clone, Debug)]
 pub struct Model {
+    mode: Mode,
     latency: Seconds,
     concurrency: f64,
     /// The usual time between readings.
@@ -56,6 +57,7 @@ impl Model {
     pub fn new(policy: &Policy) -> Self {
         let (latency, poll) = (policy.latency.seconds(), policy.poll.map_or(1.0, Span::seconds));
         Self {
+            mode: policy.mode,
             latency,
             concurrency: policy.concurrency.into(),
             poll,
@@ -103,7 +105,8 @@ impl Model {
         (self.interval, self.arrived) = (interval, None);
         let ready_before = self.readiness.ready();
         let signs = Signs { consumers: reading.consumers, taken_any: interval.and_then(|interval| interval.taken_any) };
-        self.readiness.observe(now, fleet, signs);
+        // Jobs come and go too quickly for a count of them to say who took what.
+        self.readiness.observe(now, fleet, if self.mode == Mode::Job { Signs::default() } else { signs });
         let workers =
             Workers { ready: self.readiness.ready(), active: fleet.active(), concurrency: self.concurrency as u32 };
         self.parallelism.observe(now, reading, &workers, self.load_window);

@@ -148,9 +148,13 @@ impl Readiness {
         }
     }
 
-    fn learn_startup(&mut self, sample: Seconds) {
+    pub fn learn_startup(&mut self, sample: Seconds) {
         // Slow to forget a slow start, since assuming too little makes messages late.
-        let weight = if !self.measured || sample > self.startup { 0.8 } else { 0.3 };
+        let weight = match (self.measured, sample > self.startup) {
+            (false, true) => 1.0,
+            (true, false) => 0.3,
+            _ => 0.8,
+        };
         self.startup += weight * (sample - self.startup);
         self.measured = true;
     }

@@ -1,5 +1,8 @@
 use super::*;
-use crate::units::{Rate, Span};
+use crate::{
+    engine::ForecastMode,
+    units::{Rate, Span},
+};
 
 fn setup(rate: f64, latency: f64, max: u32, view: View) -> Setup {
     let policy = Policy { latency: Span::rounded(latency), throughput: Some(Rate(rate)), ..Policy::up_to(max) };
@@ -208,5 +211,28 @@ fn the_keda_model_reproduces_recorded_runs() {
             "{outcome:?}"
         );
         eprintln!("{outcome:?}");
+    }
+}
+
+/// Six days, with `lump` messages spread over `length` seconds at 02:00 on each.
+fn every_night(lump: u64, length: f64) -> Trace {
+    Trace((0..6).map(|day| Bucket { start: f64::from(day) * 86_400.0 + 7200.0, length, count: lump }).collect())
+}
+
+#[test]
+fn a_forecast_has_workers_ready_for_a_nightly_burst_or_dump_at_no_greater_cost() {
+    for trace in [every_night(9000, 180.0), every_night(3000, 0.0)] {
+        let [without, observed, with] =
+            [None, Some(ForecastMode::Observe), Some(ForecastMode::Scale)].map(|forecast| {
+                let mut setup = setup(5.0, 30.0, 40, View::Exact);
+                (setup.workers.startup, setup.policy.forecast) = (120.0, forecast);
+                setup.policy.poll = Some(Span::rounded(5.0));
+                Simulation::new(&setup, &trace).finish()
+            });
+        assert_eq!(observed, without);
+        assert!(
+            5 * with.late <= without.late && with.worker_seconds <= 1.1 * without.worker_seconds,
+            "{with:?} {without:?}"
+        );
     }
 }

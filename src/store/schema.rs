@@ -177,6 +177,32 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_file_of_the_first_format_opens_whole_and_takes_what_the_second_adds() {
+        let folder = tempfile::tempdir().unwrap();
+        let old = "INSERT INTO learned VALUES ('a', 1, 'basis', 50.0, 2.5, 7); INSERT INTO freezes VALUES ('a', 3, NULL); \
+                   INSERT INTO decisions VALUES ('a', 1, 0, 4, 'why'); PRAGMA user_version = 1";
+        Connection::open(folder.path().join("state.db"))
+            .unwrap()
+            .execute_batch(&[MIGRATIONS[0], old].concat())
+            .unwrap();
+
+        let (connection, memories) = crate::store::file::open(Some(folder.path())).unwrap();
+        let mut learned = Learned { throughput: Some(50.0), startup: Some(2.5), watched: 7, footprint: None };
+        assert_eq!(
+            (&memories["a"].learned, memories["a"].freeze.unwrap().at),
+            (&Some(("basis".into(), learned)), Some(3))
+        );
+        assert_eq!(past(&connection, "a").unwrap().0[0].reasons, "why");
+
+        learned.footprint = Some(crate::engine::Footprint { memory: 1e8, ..Default::default() });
+        let minutes = [(59, 0.0), (60, 2.5), (63, 7.0)].map(|(number, load)| Minute { number, load });
+        write(&connection, "a", &Record::Learned { basis: String::new(), learned }).unwrap();
+        minutes.iter().for_each(|minute| write(&connection, "a", &Record::Arrivals(*minute)).unwrap());
+        assert_eq!(load(&connection).unwrap()["a"].learned, Some((String::new(), learned)));
+        assert_eq!(arrivals::read(&connection, "a").unwrap(), minutes);
+    }
+
+    #[test]
     fn old_and_surplus_rows_are_trimmed() {
         let connection = Connection::open_in_memory().unwrap();
         connection.execute_batch(&MIGRATIONS.concat()).unwrap();

@@ -1,4 +1,5 @@
 use std::fs::{self, File};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::process::{Child, ExitStatus, Stdio};
 use std::sync::Arc;
@@ -53,6 +54,20 @@ impl Tidegate {
 
     pub fn state_dir(&self) -> PathBuf {
         self.folder().join("state")
+    }
+
+    /// Writes a pool's history for the forecast into a state file that a daemon has made. `minutes` count from 1970.
+    pub fn seed_arrivals(&self, pool: &str, minutes: Range<i64>, load: impl Fn(i64) -> f32) {
+        let mut state = rusqlite::Connection::open(self.state_dir().join("state.db")).expect("a state file");
+        let transaction = state.transaction().expect("a transaction");
+        for hour in minutes.start / 60..=minutes.end / 60 {
+            let known = |minute| if minutes.contains(&minute) { load(minute) } else { f32::NAN };
+            let loads = Vec::from_iter((60 * hour..60 * hour + 60).flat_map(|minute| known(minute).to_le_bytes()));
+            transaction
+                .execute("REPLACE INTO arrivals VALUES (?, ?, ?)", (pool, hour * 3_600_000, loads))
+                .expect("the table");
+        }
+        transaction.commit().expect("a writable file");
     }
 
     /// Where the daemon serves HTTP.

@@ -39,6 +39,8 @@ pub struct Worker {
     pub reclaim_after: Option<Duration>,
     /// Kafka's `auto.offset.reset` is `latest`, not `earliest`.
     pub from_latest: bool,
+    /// Does one job, if there is one, and exits.
+    pub once: bool,
 }
 
 impl Default for Worker {
@@ -53,6 +55,7 @@ impl Default for Worker {
             busy_file: None,
             reclaim_after: None,
             from_latest: false,
+            once: false,
         }
     }
 }
@@ -175,7 +178,9 @@ impl Shift {
     }
 
     async fn do_next_job(&self, consumer: &mut dyn Consumer) -> Result<()> {
-        let Some(delivery) = consumer.next().await? else { return Ok(()) };
+        let delivery = consumer.next().await?;
+        self.stop.send_modify(|stop| *stop |= self.assignment.options.once);
+        let Some(delivery) = delivery else { return Ok(()) };
         let job = Job::decode(&delivery.body)?;
         let Worker { ack_first, ref busy_file, .. } = self.assignment.options;
         if ack_first {

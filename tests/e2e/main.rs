@@ -19,6 +19,7 @@ mod labels;
 mod metrics;
 mod moto;
 mod operating;
+mod policies;
 mod process_target;
 mod queue_cases;
 mod redis_pools;

@@ -46,11 +46,25 @@ pub struct Forecast {
     seasons: Seasons,
     /// The first and the last minute that were looked ahead to, and the most that any of them should bring.
     ahead: Option<((i64, i64), Option<f64>)>,
+    /// The highest rate that workers were lately started for, and until when it may still show in the arrivals.
+    provided: (f64, Seconds),
 }
 
 impl Forecast {
     pub fn new(mode: ForecastMode, zone: TimeZone, latency: Seconds) -> Self {
-        Self { mode, seasons: Seasons::new(zone.clone()), zone, minutes: Minutes::new(latency), ahead: None }
+        Self {
+            mode,
+            seasons: Seasons::new(zone.clone()),
+            zone,
+            minutes: Minutes::new(latency),
+            ahead: None,
+            provided: (0.0, 0.0),
+        }
+    }
+
+    /// Whether arrivals at `rate` are no more than workers were started for.
+    pub fn foresaw(&self, clock: Timestamp, rate: f64) -> bool {
+        clock.as_duration().as_secs_f64() < self.provided.1 && rate <= 1.1 * self.provided.0
     }
 
     pub fn recall(&mut self, minutes: &[Minute]) {
@@ -91,6 +105,9 @@ impl Forecast {
             decision.mention(0, Reason::ForecastPoor { error });
         } else {
             decision.turn_within(60.0 - (now + lead).rem_euclid(60.0));
+            if count > 0 && (rate.0 >= self.provided.0 || now >= self.provided.1) {
+                self.provided = (rate.0, now + lead);
+            }
             let reason = Reason::Forecast { rate, within: Span::rounded(lead), count };
             if count == 0 {
                 decision.mention(0, reason)

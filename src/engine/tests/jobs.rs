@@ -55,7 +55,7 @@ fn jobs_that_are_starting_count_and_those_that_have_their_message_do_not() {
 #[test]
 fn without_counters_a_take_that_an_arrival_hid_delays_a_message_only_briefly() {
     let (mut jobs, one) = (Jobs::new("max: 20"), Reading { waiting: 1, ..Reading::default() });
-    assert_eq!(runs(&Vec::from_iter((0..11).map(|_| jobs.step(&one)))), [(1, 1), (0, 8), (1, 1), (0, 1)]);
+    assert_eq!(runs(&Vec::from_iter((0..11).map(|_| jobs.step(&one)))), [(1, 1), (0, 4), (1, 1), (0, 4), (1, 1)]);
 }
 
 #[test]
