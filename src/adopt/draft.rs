@@ -8,7 +8,7 @@ const LONGEST_POOL_NAME: usize = 59;
 
 /// Keys in the order of writing.
 #[derive(Clone, Default, PartialEq)]
-pub struct Keys(Vec<(&'static str, Setting, &'static str)>);
+pub struct Keys(Vec<(String, Setting, &'static str)>);
 
 #[derive(Clone, PartialEq)]
 pub enum Setting {
@@ -45,7 +45,7 @@ impl fmt::Display for Setting {
             Self::Template(text) => f.write_str(&quoted(text)),
             Self::List(items) => write!(f, "[{}]", Vec::from_iter(items.iter().map(|item| quoted(item))).join(", ")),
             Self::Map(keys) => {
-                let pairs = keys.0.iter().map(|(key, value, _)| format!("{key}: {value}"));
+                let pairs = keys.0.iter().map(|(key, value, _)| format!("{}: {value}", quoted(key)));
                 write!(f, "{{ {} }}", Vec::from_iter(pairs).join(", "))
             }
         }
@@ -57,18 +57,18 @@ impl Keys {
         Self::default().with("type", kind)
     }
 
-    pub fn with(self, key: &'static str, value: impl Into<Setting>) -> Self {
+    pub fn with(self, key: &str, value: impl Into<Setting>) -> Self {
         self.explained(key, value, "")
     }
 
-    pub fn maybe(self, key: &'static str, value: Option<impl Into<Setting>>) -> Self {
+    pub fn maybe(self, key: &str, value: Option<impl Into<Setting>>) -> Self {
         value.into_iter().fold(self, |keys, value| keys.with(key, value))
     }
 
     /// Sets a key, in place of any value that it had.
-    pub fn explained(mut self, key: &'static str, value: impl Into<Setting>, comment: &'static str) -> Self {
-        self.0.retain(|(other, ..)| *other != key);
-        self.0.push((key, value.into(), comment));
+    pub fn explained(mut self, key: &str, value: impl Into<Setting>, comment: &'static str) -> Self {
+        self.0.retain(|(other, ..)| other != key);
+        self.0.push((key.to_owned(), value.into(), comment));
         self
     }
 
@@ -89,7 +89,11 @@ impl Keys {
 #[derive(Default)]
 pub struct Pool {
     pub service: String,
+    /// The target's other keys.
+    pub target: Keys,
     pub sources: Vec<Keys>,
+    pub metrics: Vec<Keys>,
+    pub schedules: Vec<Keys>,
     pub policy: Keys,
     /// What the reader should know about this pool.
     pub notes: Vec<String>,
@@ -104,21 +108,48 @@ impl Pool {
         }
     }
 
-    fn yaml(&self, name: &str) -> String {
-        let mut lines = Vec::from_iter(self.notes.iter().map(|note| comment(note)));
-        lines.push("source:".into());
-        for source in &self.sources {
-            let lead = |index| match (self.sources.len(), index) {
-                (1, _) => "  ",
-                (_, 0) => "  - ",
-                _ => "    ",
-            };
-            lines.extend(source.lines().enumerate().map(|(index, line)| format!("{}{line}", lead(index))));
-        }
-        lines.push(format!("target: {}", Setting::Map(Keys::of_type("compose").with("service", &self.service))));
-        lines.extend(self.policy.lines());
-        format!("  {}:\n    {}\n", quoted(name), lines.join("\n    "))
+    /// Whether the loader takes `entry` as one of a pool's `metrics` or `schedules`.
+    pub fn accepts(key: &str, entry: &Keys) -> Result<(), String> {
+        let mut lines = section(key, std::slice::from_ref(entry));
+        lines.extend(["target: { type: compose, service: any }".into(), "max: 1".into()]);
+        load("any", &lines)
     }
+
+    fn lines(&self) -> Vec<String> {
+        let mut target = Keys::of_type("compose").with("service", &self.service);
+        target.0.extend(self.target.0.clone());
+        let mut lines = Vec::from_iter(self.notes.iter().map(|note| comment(note)));
+        lines.extend(section("source", &self.sources));
+        lines.push(format!("target: {}", Setting::Map(target)));
+        lines.extend(self.policy.lines());
+        lines.extend(section("metrics", &self.metrics));
+        lines.extend(section("schedules", &self.schedules));
+        lines
+    }
+}
+
+/// A key that holds one map, or a list of them.
+fn section(key: &str, entries: &[Keys]) -> Vec<String> {
+    let lead = |index| match (entries.len(), index) {
+        (1, _) => "  ",
+        (_, 0) => "  - ",
+        _ => "    ",
+    };
+    let lines = entries.iter().flat_map(|entry| entry.lines().enumerate());
+    let heading = (!entries.is_empty()).then(|| format!("{key}:"));
+    heading.into_iter().chain(lines.map(|(index, line)| format!("{}{line}", lead(index)))).collect()
+}
+
+fn block(name: &str, lines: &[String]) -> String {
+    format!("  {}:\n    {}\n", quoted(name), lines.join("\n    "))
+}
+
+/// What the loader says of a pool, without the place.
+fn load(name: &str, lines: &[String]) -> Result<(), String> {
+    Config::parse(&format!("pools:\n{}", block(name, lines)), Path::new("")).map(drop).map_err(|error| {
+        let located = error.to_string();
+        located.split_once(&format!("pools.{name}.")).map_or(&*located, |(_, cause)| cause).to_owned()
+    })
 }
 
 #[derive(Default)]
@@ -134,10 +165,7 @@ impl Draft {
         let name = self.free_name(wanted_name);
         let problem = match self.pools.iter().find(|(_, other)| other.service == pool.service) {
             Some((other, _)) => Some(format!("the pool `{other}` already scales a service named `{}`", pool.service)),
-            None => Config::parse(&format!("pools:\n{}", pool.yaml(&name)), Path::new("")).err().map(|error| {
-                let located = error.to_string();
-                located.split_once(&format!("pools.{name}.")).map_or(&*located, |(_, cause)| cause).to_owned()
-            }),
+            None => load(&name, &pool.lines()).err(),
         };
         match problem {
             Some(problem) => self.left_out.push(format!("{wanted_name}: {problem}")),
@@ -160,7 +188,7 @@ impl Draft {
         let mut head = Vec::from_iter(heading.lines().map(comment));
         head.extend(self.variables().iter().map(|(name, what)| comment(&format!("Set {name} to {what}."))));
         head.extend(self.left_out.iter().map(|what| comment(&format!("Left out: {what}"))));
-        let pools = Vec::from_iter(self.pools.iter().map(|(name, pool)| pool.yaml(name)));
+        let pools = Vec::from_iter(self.pools.iter().map(|(name, pool)| block(name, &pool.lines())));
         format!("{}\npools:\n{}", head.join("\n"), pools.join("\n"))
     }
 

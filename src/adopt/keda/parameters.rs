@@ -38,7 +38,8 @@ pub struct Parameters<'a> {
 
 impl<'a> Parameters<'a> {
     pub fn of(trigger: &Value, scaled: &Value, objects: &Objects, pool: &'a mut Pool) -> Self {
-        let number = if pool.sources.is_empty() { String::new() } else { format!("_{}", pool.sources.len() + 1) };
+        let earlier = pool.sources.len() + pool.metrics.len();
+        let number = if earlier == 0 { String::new() } else { format!("_{}", earlier + 1) };
         let mut parameters =
             Self { owner: objects.qualified(&objects::name(scaled), scaled) + &number, left: BTreeMap::new(), pool };
         for (key, value) in entries(&trigger["metadata"]).filter_map(|(key, value)| Some((key, text(value)?))) {
@@ -101,9 +102,23 @@ impl<'a> Parameters<'a> {
         self.left.remove(key)
     }
 
+    pub fn peek(&self, key: &str) -> Option<&str> {
+        self.left.get(key)?.value()
+    }
+
+    /// A value that must be in the trigger itself, since it is read and not just passed on.
+    pub fn plain(&mut self, key: &str) -> Result<String, String> {
+        let Some(Parameter::Plain(value)) = self.left.get(key) else {
+            return Err(format!("it has no `{key}` in its metadata"));
+        };
+        let value = value.clone();
+        self.take(key);
+        Ok(value)
+    }
+
     /// A choice such as `tls: enable`, in lower case. One whose value is not in the files stays, to be listed.
     pub fn choice(&mut self, key: &str) -> Option<String> {
-        let value = self.left.get(key)?.value()?.to_lowercase();
+        let value = self.peek(key)?.to_lowercase();
         self.take(key).map(|_| value)
     }
 
@@ -139,11 +154,15 @@ impl<'a> Parameters<'a> {
     }
 
     pub fn concealed(&mut self, parameter: Parameter, key: &str, placeholder: &str) -> Setting {
+        Setting::Template(self.hidden_template(parameter, key, placeholder))
+    }
+
+    pub fn hidden_template(&mut self, parameter: Parameter, key: &str, placeholder: &str) -> String {
         let parameter = match parameter {
             Parameter::Plain(_) => self.unwritten(key, &format!("the `{key}` in the trigger")),
             hidden => hidden,
         };
-        Setting::Template(self.template(parameter, placeholder))
+        self.template(parameter, placeholder)
     }
 
     /// A parameter that the user must supply.

@@ -1,4 +1,4 @@
-//! A ScaledObject's bounds and timers, as a pool's keys.
+//! A ScaledObject's or a ScaledJob's bounds and timers, as a pool's keys.
 
 use serde_json::Value;
 
@@ -9,9 +9,18 @@ use crate::adopt::{
 
 const KEDA_MAX: u64 = 100;
 
-/// Takes what it can carry over out of `spec`.
-pub fn take(spec: &mut Value, activation: Option<u64>) -> Keys {
-    let max = take_number(spec, "/maxReplicaCount").unwrap_or(KEDA_MAX);
+pub fn take_max(spec: &mut Value) -> u64 {
+    take_number(spec, "/maxReplicaCount").unwrap_or(KEDA_MAX)
+}
+
+/// A ScaledJob's history limits, as the target's keys. `warm` counts jobs that failed and jobs that went well apart.
+pub fn take_history(spec: &mut Value) -> Keys {
+    let limits = ["/successfulJobsHistoryLimit", "/failedJobsHistoryLimit"].map(|limit| take_number(spec, limit));
+    Keys::default().maybe("warm", limits.into_iter().flatten().max().map(Setting::number))
+}
+
+/// Takes what it can carry over out of `spec`, and adds it to `keys`.
+pub fn take(keys: Keys, spec: &mut Value, max: u64, activation: Option<u64>) -> Keys {
     let min = take_number(spec, "/minReplicaCount").unwrap_or(0);
     // KEDA rests at the idle count, and Tidegate has no second floor for busy times.
     let min = match number(spec, "/idleReplicaCount") {
@@ -31,9 +40,7 @@ pub fn take(spec: &mut Value, activation: Option<u64>) -> Keys {
     if fallback.is_some() {
         spec["fallback"] = serde_json::json!({ "failureThreshold": spec["fallback"]["failureThreshold"] });
     }
-    Keys::default()
-        .explained("latency", "30s", "how long a message may wait; it replaces KEDA's target per replica")
-        .maybe("min", (min > 0).then(|| Setting::number(min)))
+    keys.maybe("min", (min > 0).then(|| Setting::number(min)))
         .with("max", Setting::number(max))
         .maybe("activation", activation.filter(|level| *level > 0).map(Setting::number))
         .maybe("cooldown", take_number(spec, "/cooldownPeriod").map(seconds))

@@ -1,9 +1,9 @@
-//! Each of KEDA's triggers that has a counterpart, as a source.
+//! Each of KEDA's triggers that has a counterpart, as a source or a schedule.
 
 use super::parameters::{Parameter, Parameters, missing};
 use crate::adopt::{
     address::Address,
-    draft::{Keys, Setting, escaped},
+    draft::{Keys, Pool, Setting, escaped},
     yaml::comma_separated,
 };
 
@@ -22,10 +22,21 @@ pub fn source(kind: &str, given: &mut Parameters<'_>) -> Source {
             .with("group", given.required("consumerGroup", "unset").map_err(|_| "a stream needs a `consumerGroup`")?)),
         "postgresql" => postgres(given),
         "metrics-api" => http(given),
-        "cron" => Err("Tidegate has no schedules; `min` is a floor at all hours".into()),
-        "cpu" | "memory" => Err("Tidegate sizes by the queue alone".into()),
         _ => Err("Tidegate has no such source; the `http` source reads any count that is served as JSON".into()),
     }
+}
+
+pub fn schedule(given: &mut Parameters<'_>, max: u64) -> Result<Keys, String> {
+    let desired: u64 = given.plain("desiredReplicas")?.parse().map_err(|_| "its `desiredReplicas` is not a count")?;
+    let window = Keys::default()
+        .with("start", given.plain("start")?)
+        .with("end", given.plain("end")?)
+        .with("timezone", given.plain("timezone")?);
+    Pool::accepts("schedules", &window.clone().with("min", "1"))?;
+    if desired > max {
+        given.note(format!("The `cron` trigger's {desired} replicas are cut to the `max` of {max}, as in KEDA."));
+    }
+    Ok(window.with("min", Setting::number(desired.min(max))))
 }
 
 fn kafka(given: &mut Parameters<'_>) -> Source {

@@ -92,6 +92,24 @@ items:
       scaleTargetRef: { name: web }
       triggers:
         - type: prometheus
-          metadata: { serverAddress: "http://prometheus:9090", query: "sum(rate(requests[2m]))", threshold: "100" }
+          metadata: { serverAddress: "http://prometheus:9090", query: "sum(rate(requests[2m]))", threshold: "100", activationThreshold: "5", customHeaders: "X-Org=hunter2" }
+        - type: cron
+          metadata: { timezone: Mars/Olympus, start: 0 6 * * *, end: 0 20 * * *, desiredReplicas: "4" }
+        - type: nats-jetstream
   - kind: ScaledJob
     metadata: { name: exports }
+    spec:
+      jobTargetRef:
+        backoffLimit: 4
+        template: { spec: { containers: [{ name: export, image: shop, env: [{ name: KEY, value: hunter2 }] }] } }
+      maxReplicaCount: 5
+      successfulJobsHistoryLimit: 2
+      failedJobsHistoryLimit: 7
+      scalingStrategy: { strategy: accurate }
+      triggers:
+        - type: redis
+          metadata: { address: "redis:6379", listName: exports, listLength: "3" }
+        - type: cron
+          metadata: { timezone: UTC, start: 0 1 * * *, end: 0 2 * * *, desiredReplicas: "9" }
+        - type: prometheus
+          metadata: { serverAddress: "http://prometheus:9090", query: up, threshold: "1" }
