@@ -17,7 +17,15 @@ use testkit::{Broker, Compose, Queue, Tidegate, binary, eventually, eventually_e
 use tokio::process::{Child, Command};
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
-const BROKER_EXAMPLES: [&str; 4] = ["redis", "rabbitmq", "kafka", "sqs"];
+/// Each with the services that it has beside `tidegate` and `producer`.
+const EXAMPLES: [(&str, &[&str]); 6] = [
+    ("redis", &["redis", "worker"]),
+    ("rabbitmq", &["rabbitmq", "worker"]),
+    ("kafka", &["kafka", "worker"]),
+    ("sqs", &["sqs", "worker"]),
+    ("batch-overnight", &["redis", "job"]),
+    ("launch", &["redis", "orders", "emails"]),
+];
 
 fn folder(example: &str) -> PathBuf {
     Path::new(ROOT).join("examples").join(example)
@@ -26,7 +34,7 @@ fn folder(example: &str) -> PathBuf {
 #[tokio::test]
 async fn every_examples_config_is_valid() {
     let tidegate = Tidegate::new(json!({}));
-    for example in BROKER_EXAMPLES {
+    for (example, _) in EXAMPLES {
         tidegate.write_config(&fs::read_to_string(folder(example).join("tidegate.yaml")).unwrap());
         run(&mut tidegate.command(&["check", "--offline"])).await;
     }
@@ -43,10 +51,11 @@ async fn every_examples_compose_file_is_valid_under_compose_5() {
 }
 
 async fn compose_files_are_valid(compose: Compose) {
-    for example in BROKER_EXAMPLES {
+    for (example, services) in EXAMPLES {
         let listing =
             run(Command::new(compose.program()).args(["config", "--services"]).current_dir(folder(example))).await;
-        assert_eq!(listing.lines().collect::<BTreeSet<_>>(), [example, "producer", "tidegate", "worker"].into());
+        let expected = services.iter().copied().chain(["producer", "tidegate"]);
+        assert_eq!(BTreeSet::from_iter(listing.lines()), expected.collect());
     }
 }
 
@@ -104,6 +113,26 @@ async fn app_loses_no_job(example: &str, broker: Broker) {
     finished.extend(second.printed("finished "));
     assert_eq!(finished.iter().collect::<BTreeSet<_>>().len(), JOBS);
     eventually_eq("waiting", 0, waiting).await;
+}
+
+#[tokio::test]
+async fn the_batch_example_runs_one_job_for_each_message() {
+    const JOBS: usize = 3;
+    run(Command::new(format!("{ROOT}/tests/images")).arg("clients")).await;
+    let (queue, done) = (Queue::new(Broker::RedisList).await, NamedTempFile::new().unwrap());
+    let app = folder("batch-overnight").join("app.py");
+    let search_path = format!("{ROOT}/examples/common:{ROOT}/target/images/clients");
+    let env = [("PYTHONPATH", &*search_path), ("BROKER", &Broker::RedisList.endpoint()), ("QUEUE", queue.name())];
+    run(Command::new("/usr/bin/python3").arg(&app).args(["produce", &JOBS.to_string()]).envs(env)).await;
+
+    let command = json!(["sh", "-c", r#"/usr/bin/python3 "$0" work >>"$1""#, app, done.path()]);
+    let target = json!({"type": "process", "command": command, "env": serde_json::Value::from_iter(env)});
+    let tidegate =
+        Tidegate::new(json!({"jobs": {"source": queue.source(), "target": target, "mode": "job", "max": 4}}));
+    let daemon = tidegate.start().await;
+
+    eventually_eq("jobs finished", JOBS, async || fs::read_to_string(&done).unwrap().matches("finished").count()).await;
+    daemon.shows("jobs", "workers", 0).await;
 }
 
 #[tokio::test]
