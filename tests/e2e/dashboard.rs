@@ -107,6 +107,52 @@ async fn html_in_a_queue_name_or_in_the_address_stays_text() {
     }
 }
 
+/// Two days in which each day rises from 1/s to 9/s and falls again.
+fn seed_arrivals(tidegate: &Tidegate, pool: &str) {
+    let store = rusqlite::Connection::open(tidegate.state_dir().join("state.db")).unwrap();
+    let now = jiff::Timestamp::now().as_second() / 3600;
+    store.execute_batch("BEGIN").unwrap();
+    for hour in now - 50..now {
+        let load = 60.0 * (9 - (hour % 24 - 12).abs().min(8)) as f32;
+        let row = (pool, hour * 3_600_000, load.to_le_bytes().repeat(60));
+        store.execute("REPLACE INTO arrivals VALUES (?, ?, ?)", row).unwrap();
+    }
+    store.execute_batch("COMMIT").unwrap();
+}
+
+#[tokio::test]
+async fn it_draws_a_forecast_and_finds_no_trouble_in_a_pool_with_no_queue_or_one_that_a_schedule_holds() {
+    let (queue, held) = (Queue::new(Broker::RedisList).await, Queue::new(Broker::RedisList).await);
+    let open = json!({"start": "2020-01-01 00:00", "end": "2999-01-01 00:00"});
+    let shut = json!({"start": "2998-01-01 00:00", "end": "2999-01-01 00:00", "min": 2});
+    let asleep = json!({"mode": "job", "latency": "100ms", "schedules": with(open.clone(), json!({"max": 0}))});
+    let tidegate = Tidegate::new(json!({
+        "batch": pool(held.source(), sleepers(), asleep),
+        "daily": pool(queue.source(), sleepers(), json!({"forecast": "observe", "throughput": "5/s"})),
+        "web": {"target": sleepers(), "max": 3, "schedules": [with(open, json!({"min": 1})), shut]},
+    }));
+    held.publish(3, Duration::ZERO).await;
+    tidegate.start().await.stop(Signal::SIGTERM).await;
+    seed_arrivals(&tidegate, "daily");
+    let _daemon = tidegate.start().await;
+    let mut browser = Browser::open(&tidegate.url()).await;
+
+    browser.shows(".pools .badge", &["Held by schedule", "Steady", "Asleep"]).await;
+    browser.shows("[data-label=Waiting]", &["3", "no queue", "0"]).await;
+    browser.click("[data-key=web] a").await;
+    browser.shows(".chart h3", &["Workers alive"]).await;
+    let page = browser.texts("main").await.concat();
+    assert_mentions(&page, &["a schedule keeps 1 until", "Asking for none now", "a schedule wants 2 ready"]);
+    assert_eq!(browser.texts(".unknown").await, [""; 0]);
+
+    browser.call("Page.navigate", json!({"url": format!("{}/#pool=daily", tidegate.url())})).await;
+    browser.shows(".forecast .workers .reading", &["peak ahead 2"]).await;
+    assert_eq!(browser.texts(".forecast .ahead .trace").await.len(), 2);
+    assert_mentions(&browser.texts(".why").await[0], &["is only observed"]);
+    assert_fits_a_phone(&mut browser).await;
+    assert_eq!(browser.complaints, [Value::Null; 0]);
+}
+
 #[tokio::test]
 async fn a_thousand_pools_come_a_page_at_a_time_and_the_filter_finds_any() {
     let queue = Queue::new(Broker::RedisList).await;

@@ -22,6 +22,7 @@ const FILES: &[(&str, &str, &str)] = &[
     asset!("api.js", SCRIPT),
     asset!("chart.js", SCRIPT),
     asset!("dom.js", SCRIPT),
+    asset!("forecast.js", SCRIPT),
     asset!("format.js", SCRIPT),
     asset!("health.js", SCRIPT),
     asset!("main.js", SCRIPT),

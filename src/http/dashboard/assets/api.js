@@ -25,6 +25,18 @@
 /** @typedef {"waiting" | "arrival_rate" | "expected_wait" | "workers"} Measure */
 /** @typedef {{at: string} & Record<Measure, ?number>} Sample */
 /** @typedef {{count: ?number, reason: string}} Term */
+/** @typedef {{from: string, step: number, rates: (?number)[]}} Prediction */
+
+/**
+ * @typedef {object} Worker
+ * @property {string} name
+ * @property {string} state
+ * @property {?number} age
+ * @property {boolean} outdated
+ * @property {?boolean} busy
+ * @property {?number} cpu Cores.
+ * @property {?number} memory Bytes.
+ */
 
 /**
  * @typedef {object} Detail
@@ -33,11 +45,13 @@
  * @property {Term[]} asks
  * @property {Term[]} ceilings
  * @property {?number} next_change
- * @property {{name: string, state: string, age: ?number, outdated: boolean, busy: ?boolean}[]} fleet
+ * @property {Worker[]} fleet
  * @property {{at: string, from: number, to: number, reasons: string}[]} decisions
  * @property {{seconds: number, worker_seconds: number, peak_workers: number}} totals
  * @property {Sample[]} recent
  * @property {Sample[]} history
+ * @property {?Prediction} forecast
+ * @property {?string} advice
  */
 
 /** @typedef {Status & Detail} Explanation */

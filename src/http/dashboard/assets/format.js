@@ -23,6 +23,14 @@ export const rate = orUnknown((value) => {
   return value * 60 >= 0.1 ? `${count(value * 60)}/min` : `${count(Math.round(value * 360_000) / 100)}/h`;
 });
 
+/** From cores, of which one is 100%. */
+export const load = orUnknown((value) => `${plain.format(100 * value)}%`);
+
+/** From bytes. */
+export const memory = orUnknown((value) =>
+  value < 1000 * 2 ** 20 ? `${count(value / 2 ** 20)}\u00a0MiB` : `${count(value / 2 ** 30)}\u00a0GiB`,
+);
+
 const UNITS = [
   [86_400, "d", 3600, "h"],
   [3600, "h", 60, "m"],
@@ -51,4 +59,6 @@ const clock = (options) =>
 
 export const minute = clock({});
 export const second = clock({ second: "2-digit" });
+export const dayAndMinute = clock({ weekday: "short" });
+export const weekday = new Intl.DateTimeFormat(undefined, { weekday: "short" }).format;
 export const moment = clock({ month: "short", day: "numeric", second: "2-digit" });

@@ -14,13 +14,14 @@ import { poolPage, refusalPage } from "./pool.js";
  * @property {number | string} rows
  * @property {"recent" | "history"} range
  * @property {?number} cursor How far across the charts the pointer is, from 0 to 1.
+ * @property {?string} over The group of charts that it is over.
  */
 
 const REFRESH_MS = 2000;
 
 const main = document.querySelector("main");
 /** @type {View} */
-const view = { filter: "", only: "all", rows: PAGE, range: "recent", cursor: null };
+const view = { filter: "", only: "all", rows: PAGE, range: "recent", cursor: null, over: null };
 /** @type {?{reply: import("./api.js").Reply, at: number}} */
 let latest = null;
 /** Counts refreshes, so that a slow reply cannot overwrite a later one. */
@@ -69,7 +70,8 @@ async function refresh() {
 function point({ type, target, clientX }) {
   const frame = type === "pointerleave" ? null : target.closest(".frame")?.getBoundingClientRect();
   const cursor = frame ? Math.min(1, Math.max(0, (clientX - frame.left) / frame.width)) : null;
-  if (cursor !== view.cursor) draw({ cursor });
+  const over = frame ? target.closest(".charts").dataset.key : null;
+  if (cursor !== view.cursor || over !== view.over) draw({ cursor, over });
 }
 
 for (const type of ["pointerdown", "pointermove", "pointerleave"]) main.addEventListener(type, point);
@@ -80,7 +82,7 @@ main.addEventListener("click", ({ target }) => {
 document.addEventListener("visibilitychange", refresh);
 window.addEventListener("hashchange", () => {
   latest = null;
-  draw({ cursor: null });
+  draw({ cursor: null, over: null });
   main.focus({ preventScroll: true });
   refresh();
 });

@@ -2,7 +2,7 @@
 
 import { h } from "./dom.js";
 import { count, plural, rate, span } from "./format.js";
-import { healthsOf, isAtMax, isLate, needsAttention, rank } from "./health.js";
+import { hasQueue, healthsOf, isAtMax, isHeld, isLate, needsAttention, rank } from "./health.js";
 import { badges, choice, empty, figure, meter, prose, tile } from "./widgets.js";
 
 /** @import {Status} from "./api.js" */
@@ -41,10 +41,11 @@ export function overview(pools, view) {
 function summary(pools) {
   const troubled = pools.filter(needsAttention).length;
   const awake = pools.filter((pool) => pool.workers > 0).length;
+  const queued = pools.filter(hasQueue);
   /** A sum that leaves pools out says so. */
-  const total = (label, key, format, note) => {
-    const known = pools.filter((pool) => pool[key] !== null);
-    const missing = pools.length - known.length;
+  const total = (label, key, format, note, among = pools) => {
+    const known = among.filter((pool) => pool[key] !== null);
+    const missing = among.length - known.length;
     const sum = missing && !known.length ? null : known.reduce((sum, pool) => sum + pool[key], 0);
     return tile(label, format(sum), missing ? `unknown in ${plural(missing, "pool")}` : note);
   };
@@ -52,8 +53,8 @@ function summary(pools) {
     "dl.tiles",
     {},
     tile("Need attention", count(troubled), `of ${plural(pools.length, "pool")}`, troubled ? "bad" : "good"),
-    total("Waiting", "waiting", count, "messages"),
-    total("Arrivals", "arrival_rate", rate, "in all pools"),
+    total("Waiting", "waiting", count, "messages", queued),
+    total("Arrivals", "arrival_rate", rate, "in all pools", queued),
     total("Workers", "workers", count, `in ${plural(awake, "pool")}`),
   );
 }
@@ -98,11 +99,15 @@ function row(pool) {
     value !== null && limit !== null && h("span.note", {}, ` of ${format(limit)}`),
     meter(value, limit, tone),
   ];
-  const cells = [
-    badges(pool),
+  const calm = isHeld(pool) ? "quiet" : "good";
+  const queue = [
     figure(count(pool.waiting)),
     figure(rate(pool.arrival_rate)),
-    against(pool.expected_wait, pool.latency, span, isLate(pool) ? "bad" : "good"),
+    against(pool.expected_wait, pool.latency, span, isLate(pool) ? "bad" : calm),
+  ];
+  const cells = [
+    badges(pool),
+    ...(hasQueue(pool) ? queue : ["no queue", "–", "–"].map((text) => h("span.note", {}, text))),
     against(pool.workers, pool.max, count, isAtMax(pool) ? "warn" : "info"),
   ];
   return h(

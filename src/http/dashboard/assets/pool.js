@@ -1,8 +1,9 @@
 // The page of one pool.
 
 import { h } from "./dom.js";
-import { capitalised, count, moment, plural, rate, span } from "./format.js";
-import { isLate } from "./health.js";
+import { forecast } from "./forecast.js";
+import { capitalised, count, load, memory, moment, plural, rate, span } from "./format.js";
+import { hasQueue, isLate } from "./health.js";
 import { trends } from "./trends.js";
 import { badge, badges, empty, figure, prose, tile } from "./widgets.js";
 
@@ -33,7 +34,7 @@ export function poolPage(pool, view) {
     heading(pool.name, badges(pool)),
     h("div.notices", {}, notices),
     summary(pool),
-    h("div.analysis", {}, why(pool), trends(pool, view)),
+    h("div.analysis", {}, why(pool), h("div.trends", {}, trends(pool, view), pool.forecast && forecast(pool, view))),
     h("div.records", {}, fleet(pool), decisions(pool)),
   ];
 }
@@ -60,10 +61,7 @@ function summary(pool) {
     `range ${pool.min}–${count(pool.max)}`,
   ];
   const listed = (parts) => parts.filter(Boolean).join(" · ");
-  return h(
-    "dl.tiles",
-    {},
-    tile("Workers", count(pool.workers), listed(size)),
+  const queue = [
     tile("Waiting", count(pool.waiting), listed(others)),
     tile(
       "Expected wait",
@@ -71,8 +69,19 @@ function summary(pool) {
       `the promise is ${span(pool.latency)}`,
       isLate(pool) ? "bad" : undefined,
     ),
-    savings(pool),
-  );
+  ];
+  const workers = tile("Workers", count(pool.workers), listed(size));
+  return h("dl.tiles", {}, workers, hasQueue(pool) ? queue : use(pool), savings(pool));
+}
+
+/** In place of the queue's figures, where there is no queue. @param {Explanation} pool */
+function use({ fleet }) {
+  const mean = (label, key, format, note) => {
+    const values = fleet.map((worker) => worker[key]).filter((value) => value !== null);
+    const sum = values.reduce((sum, value) => sum + value, 0);
+    return values.length > 0 && tile(label, format(sum / values.length), note);
+  };
+  return [mean("CPU", "cpu", load, "of one core, per worker"), mean("Memory", "memory", memory, "per worker")];
 }
 
 /** @param {Explanation} pool */
@@ -87,7 +96,8 @@ function savings({ totals }) {
 
 /** @param {Explanation} pool */
 function why(pool) {
-  const asks = pool.asks.toSorted((a, b) => b.count - a.count);
+  const asks = pool.asks.filter((ask) => ask.count > 0).sort((a, b) => b.count - a.count);
+  const quiet = pool.asks.filter((ask) => ask.count === 0);
   const each = rate(pool.throughput);
   const sums = [
     { count: pool.by_backlog, reason: `backlog: ${count(pool.waiting)} ÷ ${span(pool.latency)} ÷ ${each}` },
@@ -102,17 +112,24 @@ function why(pool) {
     h("h2", {}, pool.desired === null ? "Why nothing is decided" : `Why ${plural(pool.desired, "worker")}`),
     h("ol.reasons", {}, reasons),
     terms("Asks · the largest wins", asks),
-    terms("Ceilings", pool.ceilings),
-    terms("The sum", sums),
-    h("h3", {}, "One worker"),
-    h(
-      "p",
-      {},
-      `${pool.throughput === null ? "Is not measured yet" : `Does ${each}`}, and takes ${span(pool.startup)} to start.`,
+    terms("Asking for none now", quiet),
+    terms(
+      "Ceilings · the lowest wins",
+      pool.ceilings.toSorted((a, b) => a.count - b.count),
     ),
+    sums.some((sum) => sum.count !== null) && terms("The sum", sums),
+    h("h3", {}, "One worker"),
+    h("p", {}, `${pool.throughput === null ? "Takes" : `Does ${each}, and takes`} ${span(pool.startup)} to start.`),
+    pool.advice && [h("h3", {}, "Advised limits"), h("p.advice", {}, advice(pool.advice))],
     h("h3", {}, "Next"),
     h("p", {}, prose(next(pool))),
   );
+}
+
+/** The limits are to be copied, and their grounds follow in brackets. @param {string} text */
+function advice(text) {
+  const [, limits, grounds] = text.match(/^(.*?) \((.*)\)$/) ?? [];
+  return limits ? [h("code", {}, limits), h("br"), h("span.note", {}, `${capitalised(grounds)}.`)] : text;
 }
 
 /** @type {(title: string, list: Term[]) => Child} */
@@ -133,7 +150,7 @@ function next({ next_change, frozen, name }) {
     return `A timer ends in ${span(Math.ceil(next_change))}. More work can change the count sooner.`;
   return frozen
     ? `No change until \`tidegate resume ${name}\`.`
-    : "No timer is running. The count changes when the queue does.";
+    : "No timer is running. The count changes when the load does.";
 }
 
 /**
@@ -172,8 +189,9 @@ function record(title, columns, rows, otherwise) {
 function fleet(pool) {
   // The daemon keeps the last list that it saw, which says nothing of now.
   if (pool.workers === null) return record("Workers", [], [], "Unknown: the workers cannot be seen.");
-  const rows = pool.fleet.map(({ name, state, busy, outdated, age }) => [
-    h("code", {}, name),
+  const isMeasured = pool.fleet.some((worker) => worker.memory !== null);
+  const rows = pool.fleet.map(({ name, state, busy, outdated, age, ...used }) => [
+    [h("code", {}, name), isMeasured && h("p.note.use", {}, usage(used))],
     h(
       "span.badges",
       {},
@@ -184,6 +202,12 @@ function fleet(pool) {
     figure(span(age === null ? null : Math.round(age))),
   ]);
   return record("Workers", ["Name", "State", "Age"], rows, "No worker is running.");
+}
+
+/** @param {{cpu: ?number, memory: ?number}} used */
+function usage(used) {
+  const parts = [used.cpu !== null && `CPU\u00a0${load(used.cpu)}`, used.memory !== null && memory(used.memory)];
+  return parts.filter(Boolean).join(" · ") || "not measured yet";
 }
 
 /** @param {Explanation} pool */

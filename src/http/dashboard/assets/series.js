@@ -2,7 +2,17 @@
 
 /** @import {Explanation, Measure} from "./api.js" */
 /** @typedef {{from: number, to: number, value: number}} Stretch */
-/** @typedef {{from: number, to: number, tick: number, of: (measure: Measure) => Stretch[]}} Period */
+/** @typedef {(time: number) => string} Clock */
+
+/**
+ * @typedef {object} Period
+ * @property {number} from
+ * @property {number} to
+ * @property {number} tick The time between the axis' marks.
+ * @property {(measure: Measure) => Stretch[]} of
+ * @property {number} [now] Where it is not the end.
+ * @property {Clock} [mark] Names a mark, where the time of day does not.
+ */
 
 const MINUTE = 60_000;
 /** A minute's mean is written at the pool's first turn after it, so neighbours can be further apart than a minute. */
@@ -44,6 +54,15 @@ export function unbroken(stretches) {
   });
   return runs;
 }
+
+/**
+ * The time under the pointer, if that is over this group of charts.
+ * @param {Period} period
+ * @param {import("./main.js").View} view
+ * @param {string} group
+ */
+export const pointedTime = ({ from, to }, { cursor, over }, group) =>
+  over === group ? from + cursor * (to - from) : null;
 
 /** @type {(stretches: Stretch[], time: number) => ?number} */
 export const valueAt = (stretches, time) =>

@@ -1,15 +1,15 @@
-// A pool's four charts, which share one period and one cursor.
+// A pool's charts of the past, which share one period and one cursor.
 
-import { chart, DECIMAL_STEPS } from "./chart.js";
+import { chartCard, WHOLE_STEPS } from "./chart.js";
 import { h } from "./dom.js";
 import { compact, count, rate, second, span } from "./format.js";
-import { periodOf, valueAt } from "./series.js";
-import { choice, figure } from "./widgets.js";
+import { hasQueue } from "./health.js";
+import { periodOf, pointedTime, valueAt } from "./series.js";
+import { choice } from "./widgets.js";
 
 /** @import {Explanation} from "./api.js" */
 /** @import {View} from "./main.js" */
 
-const WHOLE_STEPS = DECIMAL_STEPS.filter((step) => step >= 1);
 const TIME_STEPS = [
   ...[0.1, 0.5, 1, 2, 5, 10, 15, 20, 30],
   ...[1, 2, 3, 5, 10, 15, 30].map((minutes) => minutes * 60),
@@ -27,7 +27,7 @@ const GAPS = {
  */
 export function trends(pool, view) {
   const period = periodOf(pool, view.range);
-  const cursor = view.cursor === null ? null : period.from + view.cursor * (period.to - period.from);
+  const cursor = pointedTime(period, view, "trends");
   const [promise, max] = [
     { label: "promise", value: pool.latency },
     { label: "max", value: pool.max },
@@ -38,27 +38,13 @@ export function trends(pool, view) {
     { measure: "expected_wait", title: "Expected wait", format: span, steps: TIME_STEPS, limit: promise },
     { measure: "workers", title: "Workers alive", format: count, steps: WHOLE_STEPS, limit: max, stepped: true },
   ];
-  const figures = plots.map(({ measure, ...plot }) => {
-    const stretches = period.of(measure);
-    const value = cursor === null ? pool.recent.at(-1)[measure] : valueAt(stretches, cursor);
-    const caption = h(
-      "figcaption",
-      {},
-      h("h3", {}, plot.title),
-      plot.limit && h("span.note.legend", {}, `${plot.limit.label} ${plot.format(plot.limit.value)}`),
-      h(
-        "span.reading",
-        {},
-        h("span.note", {}, cursor === null ? "now " : `${second(cursor)} `),
-        figure(plot.format(value)),
-      ),
-    );
-    return h(
-      `figure.card.chart.${measure}`,
-      {},
-      caption,
-      h("div.frame", {}, chart({ ...plot, stretches }, period, cursor)),
-    );
+  const figures = plots.slice(hasQueue(pool) ? 0 : -1).map((plot) => {
+    const stretches = period.of(plot.measure);
+    const reading =
+      cursor === null
+        ? { label: "now", value: pool.recent.at(-1)[plot.measure] }
+        : { label: second(cursor), value: valueAt(stretches, cursor) };
+    return chartCard({ ...plot, stretches }, period, cursor, reading);
   });
   return h(
     "section.trends",
@@ -69,7 +55,7 @@ export function trends(pool, view) {
       h("h2", {}, "Over time"),
       choice("Period", "range", { recent: "10 minutes", history: "24 hours" }, view.range),
     ),
-    h("div.charts", {}, figures),
+    h("div.charts", { "data-key": "trends" }, figures),
     h("p.note", {}, GAPS[view.range]),
   );
 }
