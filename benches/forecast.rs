@@ -9,7 +9,7 @@ use jiff::tz::TimeZone;
 use tidegate::{
     engine::{ForecastMode, Policy, Seasons},
     sim::{Autoscaler, Bucket, Scene, Setup, Simulation, Trace, View, WorkerModel},
-    units::Rate,
+    units::{Rate, Span},
 };
 
 const DAY: usize = 1440;
@@ -27,11 +27,19 @@ fn daily_bursts() {
     println!(
         "| Each day at 10:00 | Late without | Late with | Fewer by | Worker-seconds, with ÷ without |\n|---|--:|--:|--:|--:|"
     );
-    for (name, floor, rate, seconds, view) in [
-        ("200/s for 5 min, over 2/s", 2.0, 200.0, 300.0, View::Exact),
-        ("The same, with no counters", 2.0, 200.0, 300.0, View::DepthOnly),
-        ("60/s for 30 min, over 20/s", 20.0, 60.0, 1800.0, View::Exact),
-        ("6,000 at once, else silence", 0.0, 6000.0, 1.0, View::Exact),
+    for (name, floor, rate, seconds, view, startup) in [
+        ("200/s for 5 min, over 2/s", 2.0, 200.0, 300.0, View::Exact, None),
+        ("The same, with no counters", 2.0, 200.0, 300.0, View::DepthOnly, None),
+        (
+            "The same, with no counters and `startup` given",
+            2.0,
+            200.0,
+            300.0,
+            View::DepthOnly,
+            Some(Span::rounded(120.0)),
+        ),
+        ("60/s for 30 min, over 20/s", 20.0, 60.0, 1800.0, View::Exact, None),
+        ("6,000 at once, else silence", 0.0, 6000.0, 1.0, View::Exact, None),
     ] {
         let bucket = |start: f64, length: f64, rate: f64| Bucket { start, length, count: (rate * length) as u64 };
         let day = |day: u32| {
@@ -44,7 +52,7 @@ fn daily_bursts() {
         };
         let trace = Trace((0..14).flat_map(day).collect());
         let [without, with] = [None, Some(ForecastMode::Scale)].map(|forecast| {
-            let policy = Policy { forecast, throughput: Some(Rate(10.0)), ..Policy::up_to(100) };
+            let policy = Policy { forecast, startup, throughput: Some(Rate(10.0)), ..Policy::up_to(100) };
             let (autoscaler, workers) = (Autoscaler::Tidegate, WorkerModel::new(10.0, 120.0));
             Simulation::new(&Setup { policy, autoscaler, workers, view, seed: 1, scene: Scene::default() }, &trace)
                 .finish()

@@ -2,6 +2,7 @@
 
 use croner::{
     Cron,
+    errors::CronError,
     parser::{CronParser, Year},
 };
 use jiff::{
@@ -37,7 +38,7 @@ impl TryFrom<String> for Zone {
     }
 }
 
-/// A cron line of five fields, such as `0 8 * * mon-fri`, or of six with seconds first; or one date and time, such as
+/// A cron line of five fields, such as `0 8 * * mon-fri`, or of six with seconds first; a time of every day, such as `22:00`; or one date and time, such as
 /// `2027-03-01 10:00`.
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
@@ -59,12 +60,19 @@ impl TryFrom<String> for When {
             let dated = text.parse().map(Self::Exact).or_else(|_| text.parse().map(Self::Local));
             return dated.map_err(|_| format!("`{text}` is not a date and time; write it like 2027-03-01 10:00"));
         }
-        let cron = CronParser::builder().year(Year::Disallowed).sloppy_ranges(true).build().parse(text);
+        let daily = text.split_once(':').map(|(hour, minute)| format!("{minute} {hour} * * *"));
+        let parser = CronParser::builder().year(Year::Disallowed).sloppy_ranges(true).build();
+        let cron = parser.parse(daily.as_deref().filter(|_| !text.contains(' ')).unwrap_or(text));
         let cron = cron.map_err(|error| {
-            let fields = text.split_whitespace().count();
-            let cause = if (5..=6).contains(&fields) { error.to_string() } else { format!("it has {fields} fields") };
+            let cause = match (text.split_whitespace().count(), error) {
+                (5..=6, CronError::ComponentError(_)) => {
+                    "hours end at 23, a range runs upward, and the week runs from sun to sat".into()
+                }
+                (5..=6, _) => "days and months are numbers or three letters".into(),
+                (fields, _) => format!("5 fields are needed, and it has {fields}"),
+            };
             format!(
-                "`{text}` is not a cron line ({cause}); write minute, hour, day, month and weekday, like 0 8 * * 1-5"
+                "`{text}` is not a cron line: {cause}. Write minute, hour, day, month and weekday, like 0 8 * * mon-fri"
             )
         })?;
         match cron.find_next_occurrence(&date(2000, 1, 1).at(0, 0, 0, 0), true) {

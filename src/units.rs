@@ -194,7 +194,7 @@ impl fmt::Display for Bytes {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         // Whole megabytes stay as they are, so that an advised limit is not rounded down.
         let power = match self.0 {
-            0..0x10_0000 => 1,
+            1..0x10_0000 => 1,
             bytes if bytes < 10 << 30 && !bytes.is_multiple_of(1 << 30) || bytes == 0 => 2,
             _ => 3,
         };
@@ -247,6 +247,7 @@ impl fmt::Display for Level {
         match *self {
             Self::Share(share) => Share(share).fmt(f),
             Self::Memory(bytes) => Bytes(bytes as u64).fmt(f),
+            Self::Number(value) if value >= 1e15 => write!(f, "{value:.2e}"),
             Self::Number(value) => brief(value).fmt(f),
         }
     }

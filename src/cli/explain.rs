@@ -45,7 +45,7 @@ pub fn render(pool: &Explanation) -> String {
                 format!("a timer ends in {}; more work can change the count sooner", Span::rounded(seconds))
             }
             None if status.frozen => format!("no change until `tidegate resume {name}`"),
-            None => "no timer is running; the count changes when the queue does".into(),
+            None => "no timer is running; the count changes when an ask or a ceiling does".into(),
         }],
     );
     section(

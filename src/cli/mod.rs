@@ -117,9 +117,9 @@ Examples:
 
 #[derive(Subcommand)]
 enum Import {
-    /// From ScaledObjects and their TriggerAuthentications; lists what is not carried over
+    /// From ScaledObjects, ScaledJobs and their TriggerAuthentications; lists what is not carried over
     #[command(
-        after_help = "Example:\n  kubectl get scaledobjects,triggerauthentications -o yaml | tidegate import keda -"
+        after_help = "Example:\n  kubectl get scaledobjects,scaledjobs,triggerauthentications -o yaml | tidegate import keda -"
     )]
     Keda {
         /// YAML or JSON, or - for stdin

@@ -2,6 +2,7 @@
 
 use std::{
     cell::RefCell,
+    collections::BTreeMap,
     fs::File,
     path::{Path, PathBuf},
     rc::Rc,
@@ -141,14 +142,15 @@ struct KedaOptions {
 }
 
 pub fn run(config: &Path, options: &Options) -> anyhow::Result<()> {
-    let (budgets, mut pools) = Config::load_sketches(config)?;
+    let (budgets, pools) = Config::load_sketches(config)?;
+    let mut pools = BTreeMap::from_iter(pools.into_iter().map(|(name, sketch)| (name, Some(sketch))));
     let names = Vec::from_iter(pools.keys().take(20).cloned()).join(", ");
     let only = pools.keys().next().filter(|_| pools.len() == 1).cloned();
     let pool = options.pool.clone().or(only).ok_or_else(|| WrongCall(format!("choose a pool with --pool: {names}")))?;
     let mut take = |name: &str| {
-        let missing =
-            || WrongCall(format!("{} has no pool `{name}`, or it is named twice; it has: {names}", config.display()));
-        pools.remove(name).ok_or_else(missing)
+        let missing = || WrongCall(format!("{} has no pool `{name}`; it has: {names}", config.display()));
+        let twice = || WrongCall(format!("the pool `{name}` is named twice"));
+        pools.get_mut(name).ok_or_else(missing)?.take().ok_or_else(twice)
     };
     let sketch = take(&pool)?;
     let mut setup = options.setup(sketch, options.workers)?;

@@ -267,8 +267,8 @@ mod tests {
             ("schedules.end", "0 6 * * *"),
             ("schedules.max", "0"),
             ("metrics.1.type", "cpu"),
-            ("metrics.1.steps.10.above", "90%"),
-            ("metrics.1.steps.10.add", "50%"),
+            ("metrics.1.steps.10.below", "9%"),
+            ("metrics.1.steps.10.remove", "50%"),
             ("metrics.1.steps.2.above", "70%"),
             ("metrics.1.steps.2.add", "1"),
             ("uses.db.main", "3"),
@@ -276,7 +276,10 @@ mod tests {
         .unwrap()
         .policy;
         assert_eq!((policy.schedules[0].max, policy.uses["db.main"].0), (Some(0), 3.0));
-        assert_eq!(Vec::from_iter(policy.metrics[0].steps.iter().map(|band| band.add.unwrap().workers(8))), [1, 4]);
+        assert_eq!(
+            Vec::from_iter(policy.metrics[0].steps.iter().map(|band| band.add.or(band.remove).unwrap().workers(8))),
+            [1, 4]
+        );
         assert!(from(&[("uses.db.mian", "3")]).unwrap_err().contains("did you mean `db.main`?"));
         assert!(from(&[("source.1.type", "http")]).unwrap_err().contains("a number of its own"));
     }

@@ -215,7 +215,9 @@ fn read_pool(pool: &Node, budgets: &Amounts, around: Surroundings<'_>) -> Result
     };
     match required("source") {
         Ok(node) => node.items().iter().try_for_each(&mut add_source).map_err(|problem| problem.under("source"))?,
-        Err(_) if policy.needs_no_queue() && policy.forecast.is_none() && policy.mode == Mode::Service => {}
+        Err(_) if policy.forecast.is_some() => return Err(at_key(pool, "forecast", "needs a `source`".into())),
+        Err(_) if policy.mode == Mode::Job => return Err(at_key(pool, "mode", "jobs need a `source`".into())),
+        Err(_) if policy.needs_no_queue() => {}
         Err(missing) => return Err(missing),
     }
     let read_target = |node: &Node| {

@@ -4,7 +4,7 @@ use std::{collections::HashMap, time::Duration};
 
 use super::{Condition, PoolStatus, freezes::Freeze, sources::Sum, troubles::Troubles};
 use crate::{
-    engine::{Decision, Hint, Policy, Reason, Warning},
+    engine::{Decision, Hint, Policy, Queue, Reason, Warning},
     targets::{Observation, TargetError},
 };
 
@@ -87,6 +87,7 @@ impl Assessment {
             max: Some(policy.max),
             latency: Some(policy.latency.seconds()),
             expected_wait: reading.and(figures.expected_wait),
+            has_queue: Some(!matches!(sum.queue(), Queue::Absent)),
             decided_at: Some(jiff::Timestamp::now()),
             reasons,
             warnings: sum

@@ -30,7 +30,7 @@ use super::{
 };
 use crate::{
     config::PoolConfig,
-    engine::{Decision, Engine, Fleet, Mode, Plan, Policy, Sight, Worker},
+    engine::{Decision, Engine, Fleet, Mode, Plan, Policy, Reach, Sight, Worker},
     lock,
     targets::{Observation, Role, Target, TargetConfig, TargetError},
     units::Span,
@@ -183,7 +183,9 @@ impl Pool {
         if let Some(recorder) = self.recorder.as_mut().filter(|_| self.claim.is_some()) {
             recorder.learned(&self.policy, self.engine.learned(), true);
         }
+        let leaving = lock(&self.neighbourhood.commons).retire(&self.name);
         self.target.release(self.policy.drain_timeout.map(|timeout| timeout.0)).await;
+        lock(&self.neighbourhood.commons).leave(&leaving);
     }
 
     /// Keeps what the change leaves valid: the connections, the workers, and what was learned.
@@ -276,7 +278,11 @@ impl Pool {
             clock: Timestamp::now(),
             queue: look.sum.queue(),
             fleet,
-            fleet_unknown: self.last_seen.is_none(),
+            reach: match (&look.observed, &self.last_seen) {
+                (Ok(_), _) => Reach::Full,
+                (Err(_), Some(_)) => Reach::Lost,
+                (Err(_), None) => Reach::Never,
+            },
             workers,
             queries: &look.queries,
             free_memory: measured.then(|| self.neighbourhood.free_memory()).flatten(),

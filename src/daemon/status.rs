@@ -54,6 +54,8 @@ pub struct PoolStatus {
     pub latency: Option<f64>,
     /// Seconds that the oldest message has waited, or that a new one would if that is longer.
     pub expected_wait: Option<f64>,
+    /// Whether the pool has a `source`.
+    pub has_queue: Option<bool>,
     /// When this was decided.
     pub decided_at: Option<jiff::Timestamp>,
 }

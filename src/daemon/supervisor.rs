@@ -38,7 +38,6 @@ impl Supervisor {
         self.board.set_refused(refused);
         let mut commons = lock(&self.neighbourhood.commons);
         commons.set_budgets(budgets);
-        self.configs.keys().filter(|name| !pools.contains_key(*name)).for_each(|name| commons.leave(name));
         pools.iter().for_each(|(name, config)| commons.join(name, &config.policy));
         drop(commons);
         let mut board = self.board.slots();

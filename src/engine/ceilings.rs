@@ -1,6 +1,6 @@
 //! What a count may not pass, whoever asked for it.
 
-use super::{Commons, Decision, Engine, Mode, Reason, Sight, Warning, commons::Demand};
+use super::{Commons, Decision, Engine, Mode, Reach, Reason, Sight, Warning, commons::Demand};
 use crate::units::{Bytes, Span};
 
 impl Engine {
@@ -16,6 +16,9 @@ impl Engine {
 
     pub(super) fn apply_scheduled_ceiling(&mut self, sight: &Sight<'_>, decision: &mut Decision) {
         let Some((count, reason)) = self.timetable.ceiling(&self.policy) else { return };
+        if count == 0 && decision.desired == 0 {
+            decision.reasons = vec![reason.clone()];
+        }
         decision.cap(count, reason);
         if let Some(why) = sight.queue.reading().map(|reading| &reading.needs_consumer) {
             self.needs_consumer.clone_from(why);
@@ -62,30 +65,32 @@ impl Engine {
     }
 
     fn keep_to_budgets(&mut self, sight: &Sight<'_>, pressure: f64, commons: &mut Commons, decision: &mut Decision) {
-        if sight.fleet_unknown {
+        if sight.reach == Reach::Never {
             return;
         }
         let (active, draining) = (sight.fleet.active(), sight.fleet.draining);
         // Long enough that little of a turn goes on starting.
         let turn = self.policy.latency.seconds().max(10.0 * self.model.readiness.startup());
-        let demand = Demand { wanted: decision.desired, active, draining, pressure, turn };
+        // What a pool cannot start is better given to one that can.
+        let wanted = if sight.reach == Reach::Full { decision.desired } else { decision.desired.min(active) };
+        let demand = Demand { wanted, active, draining, pressure, turn };
         if let Some((count, reason)) = commons.allowance(sight.clock.as_duration().as_secs_f64(), sight.pool, demand) {
             if count < decision.desired {
                 self.ceiling = self.ceiling.min(count);
             }
             decision.cap(count, reason);
-            commons.reserve(sight.pool, decision.desired);
+            commons.reserve(sight.pool, decision.desired.min(wanted));
         }
     }
 
     /// No rule stops a job, and a floor does not start one after another while they find nothing to do.
     pub(super) fn leave_jobs_alone(&self, sight: &Sight<'_>, decision: &mut Decision) {
         let (active, rest) = (sight.fleet.active(), self.jobs.rest(self.now));
-        if rest > 0.0 && self.model.waiting == 0.0 && decision.desired > active {
+        if rest > 0.0 && (self.model.waiting == 0.0 || !self.readable) && decision.desired > active {
             decision.lower_to(active, Reason::JobsRest { left: Span::rounded(rest) });
             decision.wake_within(rest);
         }
-        let begun = sight.workers.iter().filter(|worker| worker.age.is_some()).count() as u32;
+        let begun = sight.workers.iter().filter(|worker| worker.age.is_some() && !worker.outdated).count() as u32;
         decision.raise_to(begun.min(active), Reason::JobsRun { count: begun.min(active) });
         decision.warnings.extend(self.jobs.fruitless.then_some(Warning::JobsTakeNothing));
     }

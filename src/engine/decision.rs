@@ -68,7 +68,10 @@ impl Decision {
 
     /// Enters a count that was reached on its own as one ask.
     pub(super) fn absorb(&mut self, other: Self) {
-        if other.desired > self.desired {
+        // Among equals, one that calls for the count says more than one that a window keeps there.
+        let plainer =
+            self.reasons.is_empty() || other.reasons.len() == 1 && self.reasons.iter().any(Reason::is_a_delay);
+        if other.desired > self.desired || other.desired == self.desired && !other.reasons.is_empty() && plainer {
             (self.desired, self.reasons) = (other.desired, other.reasons);
         }
         self.asks.extend(other.asks);

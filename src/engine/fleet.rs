@@ -17,7 +17,7 @@ pub struct Worker {
     pub age: Option<Duration>,
     /// Time since its stop signal is known to have reached it.
     pub signalled: Option<Duration>,
-    /// It runs an older image or config than a new worker would.
+    /// It should be replaced: it runs an older image or config than a new worker would, or among jobs it is none.
     pub outdated: bool,
     /// Why a stop signal might not reach its code, where something suggests that.
     pub signal_trap: Option<&'static str>,

@@ -5,16 +5,20 @@
 
 use std::collections::HashMap;
 
-use super::{Fleet, Seconds, Worker, WorkerState, flow::Interval};
+use super::{Fleet, Plan, Seconds, Worker, WorkerState, flow::Interval};
 
 /// A job that is known to have taken nothing is waited for this long before another is started in its place.
 const PATIENCE: Seconds = 300.0;
 /// After a job found nothing to do, none is started for this long unless messages wait.
 const REST: Seconds = 10.0;
 
+/// A job that has begun to take messages gets no more of its batch after this long.
+const FILLING: Seconds = 2.0;
+
 #[derive(Clone, Copy, Debug)]
 struct Job {
     since: Seconds,
+    first_take: Option<Seconds>,
     /// Messages that it has yet to take.
     room: f64,
     /// Arrivals may have hidden its take.
@@ -51,15 +55,36 @@ pub struct Progress {
     pub startup: Option<Seconds>,
 }
 
+/// Cancels starts beyond `count`. The only workers that are signalled are those left from `mode: service`.
+pub fn plan(count: u32, workers: &[Worker]) -> Plan {
+    let Plan { stop: surplus, .. } = Plan::toward(count, workers);
+    let goes = |worker: &&Worker| match worker.age {
+        None => surplus.contains(&worker.id),
+        Some(_) => worker.outdated && worker.state != WorkerState::Draining,
+    };
+    let leaving = Vec::from_iter(workers.iter().filter(goes));
+    // Those that drain still count toward the ceiling, so their successors wait for the next decision.
+    let count = count.saturating_sub(leaving.iter().filter(|worker| worker.outdated).count() as u32);
+    Plan { count, stop: leaving.into_iter().map(|worker| worker.id.clone()).collect(), kill: Vec::new() }
+}
+
 impl Jobs {
     pub fn observe(&mut self, now: Seconds, workers: &[Worker], fleet: &Fleet, batch: &Batch<'_>) -> Progress {
         let startup = self.time_the_start(now, workers, batch.interval);
         let mut before = std::mem::take(&mut self.running);
         for worker in workers {
             let since = now - worker.age.map_or(0.0, |age| age.as_secs_f64());
-            let mut job = before.remove(&worker.name).unwrap_or(Job { since, room: batch.size, in_doubt: false });
+            let mut job = before.remove(&worker.name).unwrap_or(Job {
+                since,
+                first_take: None,
+                room: batch.size,
+                in_doubt: false,
+            });
+            job.first_take = job.first_take.or((job.room < batch.size).then_some(now));
             job.in_doubt |= batch.interval.is_none_or(|interval| !interval.takes_are_exact());
-            if worker.state == WorkerState::Starting {
+            if worker.state == WorkerState::Draining || job.first_take.is_some_and(|at| now - at >= FILLING) {
+                job.room = 0.0;
+            } else if worker.state == WorkerState::Starting {
                 job.since = now;
             } else if now - job.since >= if job.in_doubt { batch.taken_by } else { PATIENCE.max(batch.taken_by) } {
                 job.room = 0.0;

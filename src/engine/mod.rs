@@ -57,7 +57,7 @@ pub use self::{
     policy::{Fallback, Mode, Pacing, Policy, StopOrder},
     reason::Reason,
     schedule::Schedule,
-    sight::{Queue, Sight},
+    sight::{Queue, Reach, Sight},
     warning::Warning,
 };
 use crate::units::Span;
@@ -190,9 +190,7 @@ impl Engine {
     /// Chooses the workers to stop for the latest `decision`, and adds to its reasons and warnings.
     pub fn plan(&mut self, decision: &mut Decision, workers: &[Worker], hints: &HashMap<String, Hint>) -> Plan {
         if self.policy.mode == Mode::Job {
-            let mut plan = Plan::toward(decision.desired, workers);
-            plan.stop.retain(|id| workers.iter().any(|worker| worker.id == *id && worker.age.is_none()));
-            return plan;
+            return jobs::plan(decision.desired, workers);
         }
         let situation = Situation {
             now: self.now,
@@ -287,7 +285,9 @@ impl Engine {
     fn ask_for_forecast(&mut self, sight: &Sight<'_>, decision: &mut Decision) -> u32 {
         let lead = self.lead();
         let Some(forecast) = &mut self.forecast else { return 0 };
-        for (ago, length, count) in self.model.arrived.iter().flatten() {
+        // Without counters, workers that were started in time hide the very burst that they were started for.
+        let hidden = self.model.probe.assumed().is_some_and(|rate| forecast.foresaw(sight.clock, 2.0 * rate));
+        for (ago, length, count) in self.model.arrived.iter().flatten().filter(|_| !hidden) {
             let end = sight.clock.checked_sub(std::time::Duration::from_secs_f64(*ago)).unwrap_or(sight.clock);
             decision.history.extend(forecast.observe(end, *length, *count));
         }

@@ -188,6 +188,9 @@ impl Policy {
     pub fn check_budgets(&self, budgets: &Amounts) -> Result<(), (&str, String)> {
         self.uses.iter().try_for_each(|(name, each)| {
             let problem = match (budgets.get(name), crate::nearest(name, budgets.keys())) {
+                (Some(total), _) if total.0 / each.0 > 1e6 => {
+                    format!("{each} of {total} would allow millions of workers; write both in the same unit")
+                }
                 (Some(total), _) if each.0 <= total.0 => return Ok(()),
                 (Some(total), _) => format!("one worker would take {each}, and the whole budget is {total}"),
                 (None, Some(nearest)) => format!("there is no such budget; did you mean `{nearest}`?"),

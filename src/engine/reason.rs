@@ -65,8 +65,22 @@ pub enum Reason {
     Jobs { waiting: u64, running: u32, new: u32 },
     JobsRun { count: u32 },
     JobsRest { left: Span },
-    Budget { name: String, used: Amount, total: Amount, count: u32, unseen: Option<String> },
+    Budget { name: String, used: Amount, total: Amount, count: u32, holder: Option<Holder> },
     HostMemory { count: u32, each: Bytes, free: Bytes },
+}
+
+/// The other pool that holds the most of a budget.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Holder {
+    pub(super) pool: String,
+    pub(super) amount: Amount,
+    pub(super) seen: bool,
+}
+
+impl Reason {
+    pub(super) fn is_a_delay(&self) -> bool {
+        matches!(self, Self::ScaleInWindow { .. } | Self::Cooldown { .. })
+    }
 }
 
 impl fmt::Display for Reason {
@@ -135,7 +149,7 @@ impl fmt::Display for Reason {
                 write!(f, "the forecast of {rate} would call for {count}, but is only observed{}", off_by(error))
             }
             Self::ForecastLearning { known } => {
-                write!(f, "the forecast needs a day of history and a worker's throughput; it has {known}")
+                write!(f, "the forecast needs a day of history (it has {known}) and a worker's throughput")
             }
             Self::ForecastPoor { error } => write!(f, "the forecast stands down{}", off_by(error)),
             Self::Tracking { name, workers, value, target, count } => {
@@ -151,15 +165,21 @@ impl fmt::Display for Reason {
             Self::Warming { name } => write!(f, "holding until a worker has warmed up, to judge {name}"),
             Self::MetricUnreadable { name } => write!(f, "not shrinking, because {name} cannot be read"),
             Self::KeptToMeasure { name } => write!(f, "one worker stays, since {name} cannot be measured on none"),
-            Self::Jobs { running, new: 0, .. } => write!(f, "{running} jobs are under way"),
-            Self::Jobs { waiting, running, new } => write!(f, "{waiting} waiting call for {new} jobs beside {running}"),
-            Self::JobsRun { count } => write!(f, "{count} jobs run to their end"),
-            Self::JobsRest { left } => write!(f, "the last job found nothing to do; the next starts in {left}"),
-            Self::Budget { name, count, unseen: Some(pool), .. } => {
-                write!(f, "the budget `{name}` allows {count} until the workers of `{pool}` can be counted")
+            Self::Jobs { running, new: 0, .. } => write!(f, "jobs under way: {running}"),
+            Self::Jobs { waiting, running, new } => {
+                write!(f, "{waiting} waiting call for {new} more than the {running} started")
             }
-            Self::Budget { name, used, total, count, .. } => {
-                write!(f, "the budget `{name}` allows {count}, with {used} of {total} in use")
+            Self::JobsRun { count } => write!(f, "jobs are never stopped, so {count} run to their end"),
+            Self::JobsRest { left } => write!(f, "the last job found nothing to do; the next starts in {left}"),
+            Self::Budget { name, used, total, count, holder } => {
+                write!(f, "the budget `{name}` allows {count}, with {used} of {total} in use")?;
+                match holder {
+                    Some(Holder { pool, amount, seen: true }) => write!(f, ", {amount} by `{pool}`"),
+                    Some(Holder { pool, amount, .. }) => {
+                        write!(f, ", {amount} set aside until `{pool}` can be counted")
+                    }
+                    None => Ok(()),
+                }
             }
             Self::HostMemory { count, each, free } => {
                 write!(f, "the host's memory allows {count}: a worker takes {each}, and {free} is spare")

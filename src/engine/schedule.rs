@@ -4,11 +4,13 @@ use jiff::{Timestamp, tz::TimeZone};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Decision, Policy, Reason, Seconds};
+use super::{Decision, Policy, Reason, Seconds, Warning};
 use crate::{
     InvalidSetting,
     calendar::{When, Zone},
 };
+
+const STARTS_TRIED: usize = 400;
 
 /// A window of time, with its own `min` or `max`.
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
@@ -31,6 +33,10 @@ impl Schedule {
         self.timezone.as_ref().map_or_else(|| policy.zone(), |zone| zone.0.clone())
     }
 
+    fn is_open(&self, now: Timestamp, zone: &TimeZone) -> bool {
+        self.start.last(now, zone) > self.end.last(now, zone)
+    }
+
     pub(super) fn validate(&self, policy: &Policy) -> Result<(), InvalidSetting> {
         let (min, max, zone) = (self.min.unwrap_or(0), self.max.unwrap_or(u32::MAX), self.zone(policy));
         InvalidSetting::unless(self.min.or(self.max).is_some(), "start", "give the window a `min`, a `max` or both")?;
@@ -41,7 +47,11 @@ impl Schedule {
         }
         match (self.start.once(&zone), self.end.once(&zone)) {
             (Some(start), Some(end)) => InvalidSetting::unless(start < end, "end", "must come after `start`"),
-            (None, None) => InvalidSetting::unless(self.start != self.end, "end", "must differ from `start`"),
+            (None, None) => {
+                let starts = std::iter::successors(Some(Timestamp::UNIX_EPOCH), |at| self.start.next(*at, &zone));
+                let opens = starts.skip(1).take(STARTS_TRIED).any(|at| self.is_open(at, &zone));
+                InvalidSetting::unless(opens, "end", "falls on every `start`, so the window would never open")
+            }
             _ => InvalidSetting::unless(false, "end", "`start` and `end` must both be cron lines, or both dates"),
         }
     }
@@ -58,7 +68,7 @@ struct Spell {
 
 impl Spell {
     fn at(now: Timestamp, schedule: &Schedule, zone: TimeZone) -> Self {
-        let open = schedule.start.last(now, &zone) > schedule.end.last(now, &zone);
+        let open = schedule.is_open(now, &zone);
         let until = if open { &schedule.end } else { &schedule.start }.next(now, &zone);
         let text = until.map(|until| until.to_zoned_datetime(zone).strftime("%a %b %-d %H:%M %Z").to_string());
         Self { open, seen: now, until, until_text: text.unwrap_or_default() }
@@ -70,20 +80,29 @@ impl Spell {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Timetable(Vec<Spell>);
+pub struct Timetable {
+    spells: Vec<Spell>,
+    /// Windows that were over before the config was read, as with a mistyped year.
+    missed: Vec<Timestamp>,
+}
 
 impl Timetable {
     pub fn observe(&mut self, clock: Timestamp, policy: &Policy) {
-        if self.0.len() != policy.schedules.len() || !self.0.iter().all(|spell| spell.covers(clock)) {
-            self.0 =
+        if self.spells.is_empty() {
+            let ends = policy.schedules.iter().filter_map(|schedule| schedule.end.once(&schedule.zone(policy)));
+            self.missed = ends.filter(|end| *end <= clock).collect();
+        }
+        if self.spells.is_empty() || !self.spells.iter().all(|spell| spell.covers(clock)) {
+            self.spells =
                 policy.schedules.iter().map(|schedule| Spell::at(clock, schedule, schedule.zone(policy))).collect();
         }
     }
 
     /// Asks for each floor from `lead` before its window opens, and gives the highest.
     pub fn ask(&self, clock: Timestamp, policy: &Policy, lead: Seconds, decision: &mut Decision) -> u32 {
+        decision.warnings.extend(self.missed.iter().map(|&end| Warning::WindowOver { end }));
         let mut floor = 0;
-        for (schedule, spell) in policy.schedules.iter().zip(&self.0) {
+        for (schedule, spell) in policy.schedules.iter().zip(&self.spells) {
             let Some(left) = spell.until.map(|until| clock.duration_until(until).as_secs_f64()) else { continue };
             let early = !spell.open && schedule.min.is_some();
             decision.wake_within(if early && left > lead { left - lead } else { left });
@@ -102,7 +121,7 @@ impl Timetable {
 
     /// The lowest ceiling in force.
     pub fn ceiling(&self, policy: &Policy) -> Option<(u32, Reason)> {
-        let open = policy.schedules.iter().zip(&self.0).filter(|(_, spell)| spell.open);
+        let open = policy.schedules.iter().zip(&self.spells).filter(|(_, spell)| spell.open);
         let (count, spell) =
             open.filter_map(|(schedule, spell)| Some((schedule.max?, spell))).min_by_key(|cap| cap.0)?;
         Some((count, Reason::ScheduledMax { count, until: spell.until_text.clone() }))

@@ -30,6 +30,18 @@ impl<'a> Queue<'a> {
     }
 }
 
+/// How far the target can be reached.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Reach {
+    /// Its workers are seen, and can be changed.
+    #[default]
+    Full,
+    /// It cannot be moved, and its workers are as they last were.
+    Lost,
+    /// Its workers have never been counted.
+    Never,
+}
+
 /// One look at a pool and its surroundings.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Sight<'a> {
@@ -43,8 +55,8 @@ pub struct Sight<'a> {
     pub queue: Queue<'a>,
     /// The workers, counted.
     pub fleet: Fleet,
-    /// The target has never been reached, so `fleet` is a guess.
-    pub fleet_unknown: bool,
+    /// Whether `fleet` is current.
+    pub reach: Reach,
     /// The workers one by one. Only jobs and measurements of CPU and memory need them.
     pub workers: &'a [Worker],
     /// For each of the policy's metrics, its query's result. `None` if it has no query, or that failed.

@@ -14,6 +14,7 @@ pub enum Warning {
     SlowToStop { name: String, after: Span, trap: Option<&'static str> },
     Blocked { count: u32 },
     HostFull { each: Bytes },
+    WindowOver { end: jiff::Timestamp },
     NoMemoryLimit,
     JobsTakeNothing,
 }
@@ -44,6 +45,7 @@ impl fmt::Display for Warning {
             Self::HostFull { each } => {
                 write!(f, "the host lacks the memory for more workers of {each} each, so none are started")
             }
+            Self::WindowOver { end } => write!(f, "a schedule ended at {end}; correct its dates, or remove it"),
             Self::NoMemoryLimit => write!(
                 f,
                 "the `memory` metric is a percentage, but the workers have no memory limit; set one, or write an amount like 512m"

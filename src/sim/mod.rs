@@ -26,7 +26,7 @@ pub use self::{
     trace_file::TraceError,
     world::WorkerModel,
 };
-use crate::engine::{Commons, Decision, Engine, Mode, Policy, Queue, Sight};
+use crate::engine::{Commons, Decision, Engine, Mode, Policy, Queue, Reach, Sight};
 
 /// How long after the trace's end a pool may take to go quiet. What still waits then is counted as late.
 const LONGEST_TAIL: f64 = 7.0 * 24.0 * 3600.0;
@@ -177,7 +177,7 @@ impl<'a> Simulation<'a> {
                     clock: scene.start.checked_add(Duration::from_secs_f64(now)).unwrap_or(scene.start),
                     queue: if scene.no_queue { Queue::Absent } else { Queue::Read(&reading) },
                     fleet,
-                    fleet_unknown: false,
+                    reach: Reach::Full,
                     workers: &workers,
                     queries: &vec![
                         scene.query.map(|query| self.gauges.query(query, &self.world));

@@ -88,12 +88,15 @@ fn value(reply: Option<Reply>) -> Result<f64, Fault> {
     let sample = match (data["resultType"].as_str(), data["result"].as_array().map(Vec::as_slice)) {
         (Some("scalar"), _) => &data["result"],
         (_, Some([series])) => &series["value"],
-        (_, Some([])) => return Err(Fault::new("it gave no series", "If that means zero, add `or vector(0)`")),
+        (_, Some([])) => return Err(Fault::new("it gave no series", "If that means zero, add `or on() vector(0)`")),
         (_, Some(_)) => return Err(Fault::new("it gave several series", "Wrap the query in sum(…) or avg(…)")),
         _ => return Err(Fault::new("the reply is not that of a query", "Check `url`")),
     };
     let number = sample[1].as_str().and_then(|text| text.parse::<f64>().ok());
     number.filter(|number| number.is_finite() && *number >= 0.0).ok_or_else(|| {
-        Fault::new("it gave NaN, an infinity or a negative number", "Guard the query, as in `(…) >= 0 or vector(0)`")
+        Fault::new(
+            "it gave NaN, an infinity or a negative number",
+            "Guard the query, as in `(…) >= 0 or on() vector(0)`",
+        )
     })
 }

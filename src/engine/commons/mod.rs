@@ -6,7 +6,7 @@ mod shares;
 use std::{cmp::Reverse, collections::BTreeMap};
 
 use self::host::Host;
-use super::{Policy, Reason, Seconds};
+use super::{Policy, Reason, Seconds, reason::Holder};
 use crate::units::Amount;
 
 /// Amounts by the name of their budget.
@@ -77,10 +77,18 @@ impl Commons {
         self.divided_at = None;
     }
 
+    /// Keeps what an ending pool holds under a name that no new pool can have, and gives that name.
+    pub fn retire(&mut self, pool: &str) -> String {
+        let name = format!("{pool} (removed)");
+        let member = self.members.remove(pool).map(|member| Member { demand: Demand::default(), ..member });
+        self.members.extend(member.map(|member| (name.clone(), member)));
+        self.host.promise(pool, 0.0);
+        name
+    }
+
     /// Frees what a pool held.
     pub fn leave(&mut self, pool: &str) {
         self.members.remove(pool);
-        self.host.promise(pool, 0.0);
     }
 
     /// The most active workers that `pool` may have now. `None` for a pool that uses no budget.
@@ -107,8 +115,13 @@ impl Commons {
         // What nobody wants may be had at once, so that is the ceiling of a pool that has all it asks for.
         let share = if member.share < demand.wanted { member.share } else { u32::MAX };
         let (count, name) = (share.min(demand.active.saturating_add(room)), name.clone());
-        let unseen = self.members.iter().find(|(_, other)| !other.seen && other.uses.contains_key(&name));
-        Some((count, Reason::Budget { name, used, total, count, unseen: unseen.map(|(pool, _)| pool.clone()) }))
+        let others = self.members.iter().filter(|(other, _)| *other != pool);
+        let held = others
+            .filter_map(|(other, member)| Some((other, member, member.uses.get(&name)?.0 * f64::from(member.held))));
+        let most = held.filter(|(.., held)| *held > 0.0).max_by(|a, b| a.2.total_cmp(&b.2));
+        let holder =
+            most.map(|(pool, member, held)| Holder { pool: pool.clone(), amount: Amount(held), seen: member.seen });
+        Some((count, Reason::Budget { name, used, total, count, holder }))
     }
 
     /// Records that `pool` may now run `count`, before any of them exists.

@@ -47,10 +47,15 @@ impl Follower {
             (Gauge::Value(value, workers), Some(target)) => {
                 track(metric, target, value, workers, active, &mut decision)
             }
+            (Gauge::Value(value, _), None) if active == 0 && value > 0.0 => {
+                decision.ask(1, Reason::BetweenBands { name: metric.name(), value: metric.level(value) });
+                self.steps.ask(now, metric, value, active, &mut decision);
+            }
             (Gauge::Value(value, _), None) => self.steps.ask(now, metric, value, active, &mut decision),
             (Gauge::Warming, _) => decision.ask(active, Reason::Warming { name: metric.name() }),
             (Gauge::Unreadable, _) => {
                 decision.ask(active, Reason::MetricUnreadable { name: metric.name() });
+                decision.reasons = vec![Reason::MetricUnreadable { name: metric.name() }];
                 if let (Fallback::Workers(count), false) = (policy.fallback, has_queue) {
                     decision.ask(count, Reason::Fallback { count });
                 }
@@ -70,7 +75,7 @@ impl Follower {
             decision.ask(1, Reason::KeptToMeasure { name: metric.name() });
         } else if decision.desired == 1 {
             // An idle worker uses a little of everything, which must not keep the pool awake.
-            decision.desired = 0;
+            (decision.desired, decision.reasons) = (0, Vec::new());
             decision.asks.iter_mut().for_each(|ask| ask.0 = 0);
         }
         decision

@@ -94,11 +94,12 @@ impl Metric {
 
     pub(super) fn name(&self) -> String {
         let query = Vec::from_iter(self.query.iter().flat_map(|query| query.split_whitespace())).join(" ");
+        let each = if self.total { " per worker" } else { "" };
         match (self.kind, query.char_indices().nth(LONGEST_NAME)) {
             (MetricKind::Cpu, _) => "cpu".into(),
             (MetricKind::Memory, _) => "memory".into(),
-            (_, Some((end, _))) => format!("`{}…`", &query[..end]),
-            (_, None) => format!("`{query}`"),
+            (_, Some((end, _))) => format!("`{}…`{each}", &query[..end]),
+            (_, None) => format!("`{query}`{each}"),
         }
     }
 
@@ -126,6 +127,9 @@ impl Metric {
         InvalidSetting::unless(self.target.is_none_or(|level| level.value() > 0.0), key, "must be above zero")?;
         let cooldowns = self.cooldown_in.or(self.cooldown_out).is_some() && self.steps.is_empty();
         InvalidSetting::unless(!cooldowns, key, "the cooldowns are for `steps`; a `target` follows `scale_in.window`")?;
+        for (key, pause) in [("cooldown_in", self.cooldown_in), ("cooldown_out", self.cooldown_out)] {
+            InvalidSetting::unless(pause.is_none_or(|pause| pause.seconds() >= 1.0), key, "must be at least 1s")?;
+        }
         let (fits, unit): (fn(Level) -> bool, _) = match self.kind {
             MetricKind::Cpu => (|level| matches!(level, Level::Share(_)), "a percentage, like 60%"),
             MetricKind::Memory => (|level| !matches!(level, Level::Number(_)), "an amount like 512m, or a percentage"),
@@ -158,8 +162,10 @@ impl Metric {
             let again = self.steps[..index].iter().any(|other| (other.above, other.below) == (band.above, band.below));
             InvalidSetting::unless(!again, "steps", "two bands begin at the same level")?;
         }
-        let Some(out) = self.steps.iter().filter_map(|band| band.above).map(Level::value).reduce(f64::min) else {
-            return InvalidSetting::unless(self.steps.is_empty(), "steps", "needs a band that adds workers");
+        let out = self.steps.iter().filter_map(|band| band.above).map(Level::value).reduce(f64::min);
+        let Some(out) = out.filter(|_| self.steps.iter().any(|band| band.below.is_some())) else {
+            let problem = "needs a band `above` and one `below`, since the count holds between them";
+            return InvalidSetting::unless(self.steps.is_empty(), "steps", problem);
         };
         let fewest = policy.min.max(1);
         for (below, remove) in self.steps.iter().filter_map(|band| band.below.zip(band.remove)) {

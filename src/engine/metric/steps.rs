@@ -23,10 +23,12 @@ pub struct Steps {
     back: Option<Taken>,
     /// When workers were last added, by whatever ask, and how many there are.
     grown: Option<(Seconds, u32)>,
+    shrunk: Option<Seconds>,
 }
 
 impl Steps {
     pub fn follow_fleet(&mut self, now: Seconds, active: u32) {
+        self.shrunk = if self.grown.is_some_and(|(_, before)| active < before) { Some(now) } else { self.shrunk };
         self.grown = Some((self.grown.filter(|(_, before)| active <= *before).map_or(now, |(at, _)| at), active));
     }
 
@@ -52,10 +54,12 @@ impl Steps {
         }
         let Some((edge, remove)) = low else { return decision.ask(active, Reason::BetweenBands { name, value }) };
         let changed = self.back.map(|back| back.at).into_iter().chain(self.grown.map(|(at, _)| at)).reduce(f64::max);
-        let left = changed.map_or(0.0, |at| at + pause_in - now);
+        let left = changed.into_iter().chain(self.shrunk).reduce(f64::max).map_or(0.0, |at| at + pause_in - now);
         if left <= 0.0 {
             self.out = None;
-            self.back = Some(Taken { at: now, from: active, to: active.saturating_sub(remove.workers(active)) });
+            // With no worker at all, the load would have to reach the other band before any of it was done.
+            let to = active.saturating_sub(remove.workers(active)).max(active.min((value.value() > 0.0).into()));
+            self.back = Some(Taken { at: now, from: active, to });
         }
         decision.wake_within(if left > 0.0 { left } else { pause_in });
         match self.back.filter(|back| back.to < active && Some(back.at) >= changed) {

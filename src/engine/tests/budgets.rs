@@ -101,6 +101,22 @@ fn a_pool_whose_workers_were_never_counted_is_taken_to_hold_its_max() {
 }
 
 #[test]
+fn a_pool_that_cannot_start_workers_takes_no_share_and_one_that_is_removed_keeps_its_own_until_it_has_left() {
+    let mut street = Street::new(&["max: 50, uses: {db: 10}", "max: 50, uses: {db: 10}, priority: 1"]);
+    let backlog = queue(9000, 0);
+    let lost = Sight { pool: "1", queue: Queue::Read(&backlog), reach: Reach::Lost, ..Sight::default() };
+    street.rigs[1].0.see(lost, &mut street.commons);
+    assert_eq!(street.settle(&[9000]), [10, 0]);
+
+    let leaving = street.commons.retire("0");
+    let mut allowed =
+        |commons: &mut Commons| street.rigs[1].0.see(Sight { reach: Reach::Full, ..lost }, commons).desired;
+    assert_eq!(allowed(&mut street.commons), 0);
+    street.commons.leave(&leaving);
+    assert_eq!(allowed(&mut street.commons), 10);
+}
+
+#[test]
 fn no_worker_beyond_the_first_is_started_that_the_host_has_no_memory_for() {
     let (mut commons, backlog) = (Commons::default(), queue(9000, 0));
     let mut start = |pool: &str, free: f64| {

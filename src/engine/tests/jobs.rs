@@ -65,6 +65,13 @@ fn a_job_takes_as_many_messages_as_its_concurrency() {
 }
 
 #[test]
+fn a_job_that_began_with_half_a_batch_is_not_counted_on_for_the_rest() {
+    let mut jobs = Jobs::new("max: 20, concurrency: 5");
+    assert_eq!([1, 0, 0, 0, 0].map(|waiting| jobs.step(&counted(waiting, 1))), [1, 0, 0, 0, 0]);
+    assert_eq!(jobs.step(&counted(2, 3)), 1);
+}
+
+#[test]
 fn no_ceiling_or_freeze_stops_a_job() {
     let mut jobs = Jobs::new("max: 20, schedules: [{start: '1970-01-01 00:00:03', end: 1971-01-01, max: 0}]");
     assert_eq!([jobs.step(&counted(3, 3)), jobs.step(&counted(0, 3)), jobs.step(&counted(9, 12))], [3, 0, 0]);

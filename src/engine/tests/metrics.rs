@@ -91,7 +91,7 @@ fn bands_step_out_and_in_on_their_own_cooldowns() {
     assert_eq!(rig.at_cpu(15, 0.8), [(9, 10), (10, 5)]);
     assert_eq!(rig.at_cpu(3, 0.95), [(13, 3)], "half of 9, of which one was added already");
     assert_eq!(rig.at_cpu(100, 0.5), [(13, 100)]);
-    assert_eq!(rig.at_cpu(70, 0.1), [(12, 60), (11, 10)]);
+    assert_eq!(rig.at_cpu(70, 0.1), [(12, 61), (11, 9)]);
 }
 
 #[test]
@@ -100,6 +100,14 @@ fn a_scale_in_cooldown_never_blocks_a_scale_out_and_a_scale_out_starts_it_again(
     assert_eq!(rig.at_cpu(61, 0.1), [(8, 60), (7, 1)], "a daemon that has just started waits");
     assert_eq!(rig.at_cpu(1, 0.8), [(8, 1)]);
     assert_eq!(rig.at_cpu(62, 0.1), [(8, 60), (7, 2)]);
+}
+
+#[test]
+fn bands_keep_a_worker_for_as_long_as_there_is_any_load() {
+    let bands = "steps: [{above: 100, add: 1}, {below: 40, remove: 1}], total: true, cooldown_in: 1s";
+    let mut rig = rig(&format!("{{{QUERY}, {bands}}}"), 2);
+    let mut settle = |value: f64| (0..40).map(|_| rig.measure(|_| 0.0, &[Some(value)]).desired).last().unwrap();
+    assert_eq!([settle(20.0), settle(0.0), settle(5.0)], [1, 0, 1]);
 }
 
 #[test]

@@ -141,7 +141,9 @@ impl Blueprint for Service {
             return Err(TargetError(format!("`{}` is Tidegate's own service; name the workers' service", self.name)));
         }
         let had_original = self.template.as_ref().is_some_and(|template| is_original(template.container()));
-        let newest = containers.iter().max_by_key(|container| (is_original(container), container.created));
+        // A job outlives `down`, and must not bring its service back.
+        let replicas = containers.iter().filter(|container| container.label(ONE_OFF) != Some("True"));
+        let newest = replicas.max_by_key(|container| (is_original(container), container.created));
         if let Some(newest) = newest.filter(|newest| is_original(newest) || !had_original) {
             return Ok(self.adopt(newest));
         }
@@ -154,8 +156,9 @@ impl Blueprint for Service {
                 Err(project::missing_service(docker, self.project.as_deref().unwrap_or_default(), &self.name).await)
             }
             Loss::RemovedOnPurpose => {
-                let why =
-                    format!("the service `{}` was removed, so its copies are being stopped and removed too", self.name);
+                let fate =
+                    if self.jobs { "jobs are removed as they end" } else { "copies are being stopped and removed too" };
+                let why = format!("the service `{}` was removed, so its {fate}", self.name);
                 Ok(Findings { limit: Some(Limit { count: 0, why }), ..usual })
             }
         }
@@ -200,7 +203,7 @@ impl Blueprint for Service {
 
     fn is_disposable(&self, container: &Container) -> bool {
         container.label(CLONE).is_some()
-            && self.template.as_ref().is_some_and(|template| template.container().id != container.id)
+            && self.template.as_ref().is_none_or(|template| template.container().id != container.id)
     }
 
     fn number(&self, container: &Container) -> Option<u32> {

@@ -42,7 +42,7 @@ impl Template {
                 "`{service}` has `restart: always`, so its stopped container starts whenever Docker does; use `unless-stopped`"
             ));
         }
-        if self.container.config.stop_timeout.is_none() {
+        if self.container.config.stop_timeout.is_none() && !self.jobs {
             warnings.push(format!(
                 "`{service}` has no `stop_grace_period`, so Compose's own `up`, `stop` and `down` kill a job after 10 s; set it above your longest job"
             ));
@@ -89,12 +89,7 @@ impl Template {
         // Compose 1 drops leading punctuation, and during a deploy a name has an old id in front.
         let project = project.trim_start_matches(['-', '_']);
         let prefixes = ['-', '_'].map(|separator| format!("{project}{separator}{service}{separator}"));
-        prefixes.into_iter().find(|prefix| {
-            self.container
-                .name
-                .strip_suffix(number)
-                .is_some_and(|start| start.strip_suffix("job").unwrap_or(start).ends_with(prefix))
-        })
+        prefixes.into_iter().find(|prefix| self.container.name.ends_with(&format!("{prefix}{number}")))
     }
 
     pub fn replica(&self, number: u32) -> Option<Recipe> {

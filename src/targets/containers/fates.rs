@@ -44,7 +44,8 @@ impl Fates {
             let before = before.as_deref().filter(|before| before.id == container.id);
             let state = container.worker_state();
             if was_signalled(container) {
-                let died_of_it = state.is_none() && container.exit_code() == i64::from(128 + container.stop_signal());
+                let died_of_it =
+                    !jobs && state.is_none() && container.exit_code() == i64::from(128 + container.stop_signal());
                 news.died_of_signal.extend(died_of_it.then(|| (container.id.clone(), container.name.clone())));
             } else if before.is_some_and(|before| Arc::as_ptr(container) == before) {
                 // Nothing new.

@@ -45,6 +45,8 @@ use self::{
 use super::{Observation, Role, Target, TargetError, hints, sampler::Sampler};
 use crate::engine::{Hint, Plan, Worker, WorkerState};
 
+/// Marks a container that was made to run once. It keeps that nature when its pool's `mode` changes.
+const JOB_LABEL: &str = "tidegate.job";
 const BUSY_CHECKS_AT_ONCE: usize = 16;
 /// The longest that Compose takes from its listing to its first stop.
 const JUST_MADE: Duration = Duration::from_secs(5);
@@ -176,16 +178,22 @@ impl<B: Blueprint> ContainerTarget<B> {
         self.containers.iter().filter(|container| container.worker_state().is_some())
     }
 
+    /// The container that Compose made has no mark, and is whatever its pool runs.
+    fn is_job(&self, container: &Container) -> bool {
+        container.label(JOB_LABEL).is_some() || self.role.jobs && !self.blueprint.is_disposable(container)
+    }
+
     fn workers(&self) -> Vec<Worker> {
         let mut launching: HashSet<&str> = self.launches.names(true).collect();
         let mut workers = Vec::new();
         for container in &self.containers {
             let Some(state) = container.worker_state() else { continue };
             launching.remove(container.name.as_str());
-            let state = if self.drains.is_draining(container) { WorkerState::Draining } else { state };
+            let ending = self.drains.is_draining(container) || self.is_job(container) && !self.role.jobs;
+            let state = if ending { WorkerState::Draining } else { state };
             workers.push(Worker {
                 signalled: self.drains.signalled_at(container).map(container::time_since),
-                outdated: self.blueprint.is_outdated(container),
+                outdated: !self.is_job(container) && (self.role.jobs || self.blueprint.is_outdated(container)),
                 signal_trap: container.signal_trap(),
                 ..Worker::new(&container.id, &container.name, state, Some(container.age()))
             });
@@ -218,6 +226,7 @@ impl<B: Blueprint> ContainerTarget<B> {
         // A job's container holds its log, and the one that Compose made would be stopped by the next deploy.
         let spent = self.role.jobs && (container.has_run() || !self.blueprint.is_disposable(container));
         !self.blueprint.is_outdated(container)
+            && self.is_job(container) == self.role.jobs
             && (!self.fates.is_unfit(container) && !spent || self.findings.limit.is_some())
     }
 
@@ -230,6 +239,11 @@ impl<B: Blueprint> ContainerTarget<B> {
             .filter(move |number| !numbers.contains(number))
             .map_while(|number| self.blueprint.recipe(number).map(Box::new))
             .filter(move |recipe| !names.contains(recipe.name.as_str()))
+            .map(|mut recipe| {
+                let mark = self.role.jobs.then(|| (JOB_LABEL.to_owned(), "true".to_owned()));
+                recipe.body.labels.get_or_insert_default().extend(mark);
+                recipe
+            })
     }
 
     fn start(&mut self, docker: &Docker, count: usize) {

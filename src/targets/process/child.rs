@@ -32,6 +32,7 @@ pub struct Child {
     pub started: Instant,
     pub signalled: Option<Instant>,
     pub outdated: bool,
+    pub is_job: bool,
     /// Dropping it stops the worker.
     keep_running: Option<oneshot::Sender<()>>,
     pub end: JoinHandle<End>,
@@ -66,6 +67,7 @@ impl Child {
             started: Instant::now(),
             signalled: None,
             outdated: false,
+            is_job,
             keep_running: Some(keep_running),
             end,
         })

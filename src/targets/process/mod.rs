@@ -100,12 +100,17 @@ struct Processes {
 }
 
 impl Processes {
+    /// A job is left to end by itself when its pool's `mode` changes.
+    fn is_active(&self, child: &Child) -> bool {
+        child.signalled.is_none() && (self.role.jobs || !child.is_job)
+    }
+
     fn worker(&self, child: &Child) -> Worker {
-        let state = if child.signalled.is_some() { WorkerState::Draining } else { WorkerState::Running };
+        let state = if self.is_active(child) { WorkerState::Running } else { WorkerState::Draining };
         let name = format!("{}[{}]", self.pool, child.pid);
         Worker {
             signalled: child.signalled.map(|at| at.elapsed()),
-            outdated: child.outdated,
+            outdated: child.outdated && !child.is_job,
             ..Worker::new(child.pid.to_string(), name, state, Some(child.started.elapsed()))
         }
     }
@@ -157,7 +162,7 @@ impl Target for Processes {
     async fn apply(&mut self, plan: &Plan) -> Result<(), TargetError> {
         self.children.iter_mut().filter(|child| plan.stop.contains(&child.pid.to_string())).for_each(Child::stop);
         self.children.iter().filter(|child| plan.kill.contains(&child.pid.to_string())).for_each(Child::kill);
-        let active = self.children.iter().filter(|child| child.signalled.is_none()).count();
+        let active = self.children.iter().filter(|child| self.is_active(child)).count();
         for _ in active..plan.count as usize {
             match Child::spawn(self.config.command(), self.role.jobs, self.wake.clone()) {
                 Ok(child) => self.children.push(child),

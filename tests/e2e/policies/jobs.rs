@@ -54,7 +54,7 @@ async fn a_job_outlives_a_deploy_a_freeze_at_zero_and_the_daemon(compose: Compos
     queue.publish(1, Duration::ZERO).await;
     recorded(&queue, Step::Finished(2), 1).await;
     tidegate.call(&["freeze", "--at", "0"]).await;
-    explains(&tidegate, "jobs", "2 jobs run to their end").await;
+    explains(&tidegate, "jobs", "so 2 run to their end").await;
     daemon.stop(Signal::SIGTERM).await;
 
     assert_eq!(project.containers("worker").running().await, jobs);
@@ -78,6 +78,30 @@ async fn jobs_that_fail_are_named_kept_for_their_logs_and_started_ever_more_slow
     };
     eventually("a pause of 4 s", waits).await;
     assert!((3..=7).contains(&containers.0.all().await.len()));
+}
+
+#[tokio::test]
+async fn a_change_of_mode_drains_the_services_and_lets_the_jobs_finish() {
+    for kind in [Kind::Docker, Kind::Process] {
+        let queue = Queue::new(Broker::RedisList).await;
+        let mut workers = Workers::new(kind, &queue).await;
+        let as_service = workers.pools(json!({"min": 1, "max": 1}));
+        let tidegate = Tidegate::new(as_service.clone());
+        let daemon = tidegate.start().await;
+        recorded(&queue, Step::Launched, 1).await;
+
+        workers.target["env"] = json!(queue.worker_env(&once()));
+        tidegate.configure(workers.pools(json!({"mode": "job", "max": 1})));
+        recorded(&queue, Step::Exited, 1).await;
+        queue.publish(1, Duration::from_secs(4)).await;
+        recorded(&queue, Step::Started(0), 1).await;
+        tidegate.configure(as_service);
+        daemon.logs("the config was reloaded", 2).await;
+
+        recorded(&queue, Step::Launched, 3).await;
+        let ledger = queue.ledger().await;
+        assert_eq!((ledger.count(Step::Signalled), ledger.finished().len(), ledger.peak()), (1, 1, 1), "{kind:?}");
+    }
 }
 
 #[tokio::test]

@@ -61,7 +61,7 @@ async fn pools_with_no_queue_follow_a_query_by_target_and_by_steps_and_hold_whil
     assert_mentions(&tidegate.call(&["check"]).await.stdout, &["1 × 350 ÷ 100 calls for 4"]);
     let daemon = tidegate.start().await;
     daemon.shows("tracked", "workers", 4).await;
-    explains(&tidegate, "stepped", "3    `load` is 117, in no band").await;
+    explains(&tidegate, "stepped", "3    `load` per worker is 117, in no band").await;
 
     *prometheus.load.lock().unwrap() = 0.0;
     daemon.shows("tracked", "workers", 0).await;

@@ -11,7 +11,7 @@ pools:
   plain: { max: 50, throughput: 1/s }
   asleep: { max: 50, throughput: 1/s, schedules: { start: 0 22 * * *, end: 0 6 * * *, timezone: Europe/Berlin, max: 0 } }
   cpu: { max: 50, throughput: 1/s, metrics: { type: cpu, target: 50% } }
-  steps: { max: 50, throughput: 1/s, metrics: { type: cpu, steps: { above: 60%, add: 16 } } }
+  steps: { max: 50, throughput: 1/s, metrics: { type: cpu, steps: [{ above: 60%, add: 16 }, { below: 9%, remove: 1 }] } }
   query: { max: 50, throughput: 1/s, metrics: { type: prometheus, url: 'http://p', query: x, total: true, target: 0.5 } }
   jobs: { max: 50, throughput: 1/s, mode: job }
   low: { max: 50, throughput: 1/s, uses: { db: 10 } }
@@ -51,7 +51,8 @@ async fn a_wrong_policy_is_refused_with_its_line() {
     };
     for (keys, line, cause) in [
         (schedule("end: 0 25 * * *"), 10, "`0 25 * * *` is not a cron line"),
-        (schedule("end: 0 18 * *"), 10, "it has 4 fields"),
+        (schedule("end: 0 18 * *"), 10, "and it has 4"),
+        (schedule("end: '08:00'"), 10, "would never open"),
         (schedule("end: 0 0 30 feb *"), 10, "a day that never comes"),
         (schedule("end: 2027-03-01 10:00"), 10, "both be cron lines, or both dates"),
         (schedule("timezone: Europe/Berlim"), 10, "did you mean `Europe/Berlin`?"),

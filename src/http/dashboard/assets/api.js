@@ -15,6 +15,7 @@
  * @property {?number} draining
  * @property {?number} max
  * @property {?number} latency
+ * @property {?boolean} has_queue
  * @property {?number} expected_wait
  * @property {boolean} frozen
  * @property {string[]} reasons

@@ -5,7 +5,7 @@
 /** @typedef {{label: string, tone: Tone, holds: (pool: Status) => boolean}} Health */
 
 /** A queue that cannot be read comes with an error. @type {(pool: Status) => boolean} */
-export const hasQueue = (pool) => pool.waiting !== null || pool.error !== null || pool.workers === null;
+export const hasQueue = (pool) => pool.has_queue !== false;
 
 /** @type {(pool: Status, start: string) => boolean} */
 const because = (pool, start) => pool.reasons.some((reason) => reason.startsWith(start));
