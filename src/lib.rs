@@ -63,6 +63,13 @@ fn nearest<T: AsRef<str>>(written: &str, names: impl IntoIterator<Item = T>) -> 
         .map(|best| best.1)
 }
 
+/// An error and those behind it, outermost first.
+fn causes<'a>(
+    error: &'a (dyn std::error::Error + 'static),
+) -> impl Iterator<Item = &'a (dyn std::error::Error + 'static)> {
+    std::iter::successors(Some(error), |&error| error.source())
+}
+
 /// A panic in one pool must not take the others' shared state with it.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)

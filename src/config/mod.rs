@@ -32,7 +32,7 @@ pub use self::{
 use crate::{
     InvalidSetting,
     engine::{Amounts, Mode, Policy},
-    targets::{self, TargetConfig},
+    targets::{self, Role, TargetConfig},
 };
 
 const LARGEST_CONFIG: u64 = 16 << 20;
@@ -222,7 +222,7 @@ fn read_pool(pool: &Node, budgets: &Amounts, around: Surroundings<'_>) -> Result
     }
     let read_target = |node: &Node| {
         let target: TargetConfig = around.read_typed(node)?;
-        target.validate().map_err(|invalid| locate(node, invalid))?;
+        target.validate(Role::of(&policy)).map_err(|invalid| locate(node, invalid))?;
         Ok(target)
     };
     Ok(PoolConfig {
@@ -243,26 +243,24 @@ fn at_key(map: &Node, key: &str, problem: String) -> Problem {
     Problem::new(problem).at(map.line_of(key)).under(key)
 }
 
-/// Which pool scales which Compose service, since two on one would fight.
+/// Which pool scales which workload, and in what scope, since two on one would fight.
 #[derive(Default)]
 struct Claims(HashMap<String, Vec<(Option<String>, String)>>);
 
 impl Claims {
     fn add(&mut self, pool: &Entry, target: &TargetConfig) -> Result<(), Problem> {
-        let TargetConfig::Compose(compose) = target else { return Ok(()) };
-        let claims = self.0.entry(compose.service.clone()).or_default();
-        // A project left out may turn out to be the one that the other pool names.
-        let overlaps =
-            |project: &Option<String>| project.is_none() || compose.project.is_none() || *project == compose.project;
-        if let Some((_, other)) = claims.iter().find(|(project, _)| overlaps(project)) {
-            let service = &compose.service;
+        let Some((kind, name, scope)) = target.workload() else { return Ok(()) };
+        let claims = self.0.entry(format!("{kind} {name}")).or_default();
+        // A project or a namespace that is left out may turn out to be the one that the other pool names.
+        if let Some((_, other)) = claims.iter().find(|(other, _)| other.is_none() || scope.is_none() || *other == scope)
+        {
             let problem = format!(
-                "the service `{service}` is already scaled by the pool `{other}`; \
-                 give one pool a list of sources, or name a different `project` in each"
+                "the {kind} `{name}` is already scaled by the pool `{other}`; \
+                 give one pool a list of sources, or name a different `project` or `namespace` in each"
             );
             return Err(at_key(&pool.node, "target", problem));
         }
-        claims.push((compose.project.clone(), pool.key.clone()));
+        claims.push((scope, pool.key.clone()));
         Ok(())
     }
 }

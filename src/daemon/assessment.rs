@@ -4,7 +4,7 @@ use std::{collections::HashMap, time::Duration};
 
 use super::{Condition, PoolStatus, freezes::Freeze, sources::Sum, troubles::Troubles};
 use crate::{
-    engine::{Decision, Hint, Policy, Queue, Reason, Warning},
+    engine::{Decision, Hint, Policy, Queue, Reason, Warning, WorkerState},
     targets::{Observation, TargetError},
 };
 
@@ -26,6 +26,11 @@ pub struct Assessment {
 }
 
 impl Assessment {
+    fn unplaced(&self) -> u32 {
+        let workers = self.look.observed.iter().flat_map(|seen| &seen.workers);
+        workers.filter(|worker| worker.state == WorkerState::Unplaced).count() as u32
+    }
+
     pub fn conditions(&self, policy: &Policy, troubles: &Troubles) -> Vec<Condition> {
         let Self { look: Look { sum, observed, query_errors, .. }, decision, .. } = self;
         let because = |is_cause: fn(&Reason) -> bool| decision.reasons.iter().any(is_cause);
@@ -44,7 +49,7 @@ impl Assessment {
             }
             Condition::SourceUnreadable => !sum.errors.is_empty() || !query_errors.is_empty(),
             Condition::TargetUnreachable => observed.is_err(),
-            Condition::StartsFailing => troubles.is_failing(),
+            Condition::StartsFailing => troubles.is_failing() || self.unplaced() > 0,
             Condition::StuckPartition => sum.has_stuck_partition(),
             Condition::WorkerWillNotStop => decision.warnings.iter().any(Warning::is_about_stopping),
         };
@@ -81,7 +86,7 @@ impl Assessment {
             by_backlog: figures.by_backlog,
             by_arrivals: figures.by_arrivals,
             desired: (reading.is_some() || seen.is_some()).then_some(decision.desired),
-            workers: fleet.map(|fleet| fleet.active()),
+            workers: fleet.map(|fleet| fleet.active() - self.unplaced()),
             draining: fleet.map(|fleet| fleet.draining),
             frozen: freeze.is_some(),
             max: Some(policy.max),

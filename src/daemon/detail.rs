@@ -38,7 +38,7 @@ impl Condition {
         (Self::Late, "late", "is missing its latency promise"),
         (Self::SourceUnreadable, "source_unreadable", "cannot read its source"),
         (Self::TargetUnreachable, "target_unreachable", "cannot see its workers"),
-        (Self::StartsFailing, "starts_failing", "has workers that fail to start or die"),
+        (Self::StartsFailing, "starts_failing", "has workers that fail to start, die or cannot be placed"),
         (Self::StuckPartition, "stuck_partition", "has a stuck partition"),
         (Self::WorkerWillNotStop, "worker_will_not_stop", "has a worker that will not stop"),
     ];

@@ -284,6 +284,7 @@ impl Pool {
                 (Err(_), None) => Reach::Never,
             },
             workers,
+            terms: look.observed.as_ref().ok().and_then(|seen| seen.terms.as_ref()),
             queries: &look.queries,
             free_memory: measured.then(|| self.neighbourhood.free_memory()).flatten(),
         };

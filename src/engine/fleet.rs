@@ -47,6 +47,8 @@ pub enum WorkerState {
     Unhealthy,
     /// Paused, or waiting to be restarted by its engine.
     Stalled,
+    /// Ordered, but its orchestrator has no place for it.
+    Unplaced,
     /// Signalled, and finishing its jobs.
     Draining,
 }
@@ -93,7 +95,7 @@ impl Fleet {
             starting: count(WorkerState::Starting),
             running: count(WorkerState::Running),
             healthy: count(WorkerState::Healthy),
-            failing: count(WorkerState::Unhealthy) + count(WorkerState::Stalled),
+            failing: count(WorkerState::Unhealthy) + count(WorkerState::Stalled) + count(WorkerState::Unplaced),
             draining: count(WorkerState::Draining),
             ..Self::default()
         }

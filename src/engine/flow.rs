@@ -64,6 +64,7 @@ impl Interval {
 pub struct Flow {
     last: Option<Mark>,
     last_activity: Option<Seconds>,
+    last_take: Option<Seconds>,
     staleness: Seconds,
     /// The longest that work has lately gone uncommitted.
     commit_period: Seconds,
@@ -97,6 +98,7 @@ impl Flow {
                 let exact = completed.is_some() && self.staleness == 0.0 && in_flight.is_some();
                 (last.reported_waiting > 0 && (exact || growth == 0.0)).then_some(false)
             };
+        self.last_take = if taken_any == Some(true) { Some(now) } else { self.last_take };
         let by_counters = [arrived.map(|arrived| arrived - growth), flights.map(|(before, after)| after - before)];
         let taken = by_counters.into_iter().flatten().filter(|_| self.staleness == 0.0).fold(-growth, f64::max);
         Some(Interval {
@@ -118,6 +120,11 @@ impl Flow {
     /// How far the count of completions may trail.
     pub fn lag(&self) -> Seconds {
         self.staleness + self.commit_period
+    }
+
+    /// Whether a worker was seen to take a job within `time`, allowing for counts that come late.
+    pub fn took_within(&self, now: Seconds, time: Seconds) -> bool {
+        self.last_take.is_some_and(|at| now - at <= time + self.lag())
     }
 
     /// How late the broker may show who holds a job. Nothing can be late when nothing has happened.

@@ -12,6 +12,7 @@ mod fleet;
 mod flow;
 mod footprint;
 mod forecast;
+mod grace;
 mod jobs;
 mod metric;
 mod model;
@@ -40,6 +41,7 @@ use self::{
     backoff::Backoff,
     footprint::Meter,
     forecast::Forecast,
+    grace::InHand,
     jobs::{Batch, Jobs},
     metric::Follower,
     model::Model,
@@ -53,6 +55,7 @@ pub use self::{
     fleet::{Fleet, Hint, Plan, Worker, WorkerState},
     footprint::{Footprint, Usage},
     forecast::{ForecastMode, Minute, Prediction, Seasons},
+    grace::{Pick, Terms},
     metric::{Band, Metric, MetricKind},
     policy::{Fallback, Mode, Pacing, Policy, StopOrder},
     reason::Reason,
@@ -87,6 +90,8 @@ pub struct Engine {
     followers: Vec<Follower>,
     jobs: Jobs,
     meter: Meter,
+    /// An orchestrator's terms, and what the queue shows of the jobs that it might kill.
+    orchestrated: Option<(Terms, InHand)>,
     /// Why the queue needed a consumer when it was last read.
     needs_consumer: Option<String>,
     /// The last count that was decided on a reading.
@@ -130,6 +135,7 @@ impl Engine {
             timetable,
             jobs,
             meter,
+            orchestrated: None,
             needs_consumer: None,
             informed: None,
             pinned: None,
@@ -199,6 +205,7 @@ impl Engine {
             job_time: self.model.job_time(),
             hints_lag: self.model.flow.holders_lag(self.now),
             ceiling: self.ceiling,
+            orchestrated: self.orchestrated.as_ref(),
         };
         self.retirement.plan(&self.policy, &situation, workers, hints, decision)
     }
@@ -233,7 +240,27 @@ impl Engine {
         if self.policy.mode == Mode::Job {
             self.leave_jobs_alone(sight, &mut decision);
         }
+        self.orchestrated = sight.terms.map(|terms| (terms.clone(), self.in_hand(sight.queue)));
+        let unseen = matches!(sight.queue, Queue::Absent | Queue::Read(Reading { in_flight: None, .. }));
+        decision.warnings.extend(sight.terms.and_then(|terms| terms.objection(&self.policy, unseen)));
         self.conclude(decision)
+    }
+
+    fn in_hand(&self, queue: Queue<'_>) -> InHand {
+        let Queue::Read(reading) = queue else { return InHand::Unseen };
+        let lately = 2.0 * self.model.poll + self.model.job_time().unwrap_or(0.0);
+        let flow = if self.model.flow.took_within(self.now, lately) { InHand::Moving } else { InHand::Standing };
+        match reading.in_flight {
+            Some(0) => InHand::Nothing,
+            Some(_) => flow,
+            // Until it is committed, a job in hand looks like one that waits.
+            None if reading.uncommitted_for.is_some()
+                && self.model.in_hand.max(Some(self.model.waiting as u64)) > Some(0) =>
+            {
+                flow
+            }
+            None => InHand::Unseen,
+        }
     }
 
     fn observe(&mut self, sight: &Sight<'_>) {

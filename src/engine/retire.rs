@@ -1,8 +1,14 @@
 //! Which workers stop, and when.
 
-use std::{collections::HashMap, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    time::Duration,
+};
 
-use super::{Decision, Hint, Plan, Policy, Reason, Seconds, StopOrder, Warning, Worker, WorkerState};
+use super::{
+    Decision, Hint, Pick, Plan, Policy, Reason, Seconds, StopOrder, Terms, Warning, Worker, WorkerState,
+    grace::{Holding, InHand, Risk},
+};
 use crate::units::Span;
 
 /// A program needs a moment to set its signal handler, and a container's first process ignores a signal until it has.
@@ -14,7 +20,7 @@ const STILL_TAKING: Duration = Duration::from_secs(12);
 const SLOW_TO_STOP: Seconds = 15.0;
 
 /// What the rest of the engine knows that bears on stops.
-pub struct Situation {
+pub struct Situation<'a> {
     pub now: Seconds,
     /// How many of the newest workers are not ready yet.
     pub unready: u32,
@@ -25,6 +31,7 @@ pub struct Situation {
     pub hints_lag: Seconds,
     /// The most that may be active, however busy they are.
     pub ceiling: u32,
+    pub orchestrated: Option<&'a (Terms, InHand)>,
 }
 
 /// In the order in which they go.
@@ -43,6 +50,14 @@ struct Watch {
     since: Seconds,
     hint: Hint,
     took_another: bool,
+    /// The job in hand was seen to begin.
+    from_start: bool,
+}
+
+impl Watch {
+    fn holding(&self, now: Seconds) -> Option<Holding> {
+        self.hint.holding.then_some(Holding { held_for: now - self.since, from_start: self.from_start })
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -54,6 +69,7 @@ pub struct Retirement {
     stopped_idle: Vec<String>,
     surplus_since: Option<Seconds>,
     not_idle: Option<u32>,
+    risk: Risk,
 }
 
 impl Retirement {
@@ -79,7 +95,7 @@ impl Retirement {
     pub fn plan(
         &mut self,
         policy: &Policy,
-        situation: &Situation,
+        situation: &Situation<'_>,
         workers: &[Worker],
         hints: &HashMap<String, Hint>,
         decision: &mut Decision,
@@ -103,6 +119,18 @@ impl Retirement {
         let surplus = active.len().saturating_sub(wanted);
         self.surplus_since = (surplus > 0).then(|| self.surplus_since.unwrap_or(situation.now));
         let hints_are_in = self.surplus_since.is_none_or(|since| situation.now - since >= situation.hints_lag);
+        if let Some((terms, in_hand)) = situation.orchestrated {
+            let ranked = Vec::from_iter(ranks.iter().map(|&(standing, .., index)| (active[index], standing)));
+            let stop =
+                self.give_up(policy, situation, (terms, *in_hand), workers, &ranked, hints_are_in.then_some(surplus));
+            decision.reasons.extend(match (surplus - stop.len(), terms.then) {
+                (0, _) => None,
+                (_, Pick::Nobody) => Some(Reason::RollingOut),
+                _ if !hints_are_in => Some(Reason::CountsLate),
+                (kept, _) => Some(Reason::MightKill { count: kept as u32, grace: Span(terms.grace) }),
+            });
+            return Plan { count: wanted as u32, stop, kill: Vec::new() };
+        }
         let forced = active.len().saturating_sub(situation.ceiling as usize);
         // Replacing a quarter at a time, and only when the last round is over, keeps most of the capacity.
         let calm = situation.unready == 0 && draining.iter().all(|worker| worker.signalled >= Some(STILL_TAKING));
@@ -136,23 +164,60 @@ impl Retirement {
         Plan { count: wanted.min(active.len() - stop.len() + wanted.saturating_sub(active.len())) as u32, stop, kill }
     }
 
+    /// The workers that an orchestrator may be let take, of a `surplus` that is `None` while the hints are not in.
+    fn give_up(
+        &mut self,
+        policy: &Policy,
+        Situation { now, job_time, .. }: &Situation<'_>,
+        (terms, in_hand): (&Terms, InHand),
+        workers: &[Worker],
+        ranked: &[(&Worker, Standing)],
+        surplus: Option<usize>,
+    ) -> Vec<String> {
+        let known = HashSet::<&String>::from_iter(workers.iter().map(|worker| &worker.id));
+        let held = |(id, watch): (&String, &Watch)| Some((known.contains(id), watch.holding(*now)?));
+        let jobs = Vec::from_iter(self.watches.iter().filter_map(held));
+        // A stranger's job may be the entry of a consumer long dead.
+        let longest = jobs.iter().filter(|(ours, _)| *ours).map(|(_, job)| job.held_for).fold(0.0, f64::max);
+        self.risk.update(*now, policy, terms, *job_time, longest);
+        let unknown_is_safe = match jobs.is_empty() || in_hand == InHand::Unseen {
+            true => self.risk.allows_blindly(in_hand),
+            false => jobs.iter().all(|(ours, job)| *ours || self.risk.allows(*job)),
+        };
+        let is_safe = |&&(worker, standing): &&(&Worker, Standing)| match self
+            .watches
+            .get(&worker.id)
+            .and_then(|watch| watch.holding(*now))
+        {
+            _ if worker.age.is_none() => true,
+            Some(job) => self.risk.allows(job),
+            // One that is still starting may miss its signal, and be in a job when the kill comes.
+            None if standing == Standing::NotReady => false,
+            None => unknown_is_safe || standing == Standing::Idle && in_hand != InHand::Unseen,
+        };
+        let safe = HashSet::<&str>::from_iter(ranked.iter().filter(is_safe).map(|(worker, _)| worker.id.as_str()));
+        let ids = Vec::from_iter(ranked.iter().map(|(worker, _)| worker.id.as_str()));
+        terms.choose(&ids, surplus.unwrap_or(0), |id| safe.contains(id)).into_iter().map(str::to_owned).collect()
+    }
+
     fn watch(&mut self, now: Seconds, hints: &HashMap<String, Hint>) {
         let follow = |(id, &hint): (&String, &Hint)| {
             let before = self.watches.get(id);
             let took_another =
                 before.is_some_and(|before| before.hint.takes.zip(hint.takes).is_some_and(|(old, new)| old != new));
             let since = before.filter(|before| before.hint.holding && !took_another).map_or(now, |before| before.since);
-            (id.clone(), Watch { since, hint, took_another })
+            let from_start = took_another || before.is_some_and(|before| before.from_start || !before.hint.holding);
+            (id.clone(), Watch { since, hint, took_another, from_start })
         };
         self.watches = hints.iter().map(follow).collect();
     }
 
-    fn standing(&self, worker: &Worker, unready: bool, policy: &Policy, situation: &Situation) -> Standing {
+    fn standing(&self, worker: &Worker, unready: bool, policy: &Policy, situation: &Situation<'_>) -> Standing {
         if worker.age.is_none() || matches!(worker.state, WorkerState::Unhealthy | WorkerState::Stalled) {
             return Standing::NotWorking;
         }
         match self.watches.get(&worker.id) {
-            Some(&Watch { hint: Hint { holding: true, takes, .. }, since, took_another }) => {
+            Some(&Watch { hint: Hint { holding: true, takes, .. }, since, took_another, .. }) => {
                 let fed = took_another || takes.is_none() && situation.waiting > Some(0.0) && situation.now > since;
                 if fed || situation.now - since > LONGEST_WAIT { Standing::AlwaysFed } else { Standing::InLongJob }
             }
@@ -164,7 +229,7 @@ impl Retirement {
         }
     }
 
-    fn follow_drains(&mut self, situation: &Situation, draining: &[&Worker], decision: &mut Decision) {
+    fn follow_drains(&mut self, situation: &Situation<'_>, draining: &[&Worker], decision: &mut Decision) {
         self.lingering.retain(|id| draining.iter().any(|worker| worker.id == *id));
         let slow = situation.job_time.map_or(SLOW_TO_STOP, |job| SLOW_TO_STOP.max(3.0 * job));
         for worker in draining {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tidegate_scalers::Reading;
 
-use super::{Fleet, Worker, WorkerState};
+use super::{Fleet, Terms, Worker, WorkerState};
 
 /// What is known of the queue.
 #[derive(Clone, Copy, Debug, Default)]
@@ -59,6 +59,8 @@ pub struct Sight<'a> {
     pub reach: Reach,
     /// The workers one by one. Only jobs and measurements of CPU and memory need them.
     pub workers: &'a [Worker],
+    /// How the workers are stopped, where an orchestrator does that.
+    pub terms: Option<&'a Terms>,
     /// For each of the policy's metrics, its query's result. `None` if it has no query, or that failed.
     pub queries: &'a [Option<f64>],
     /// The bytes that the workers' host can spare, where that is known.

@@ -15,6 +15,8 @@ pub enum Warning {
     Blocked { count: u32 },
     HostFull { each: Bytes },
     WindowOver { end: jiff::Timestamp },
+    NeedsDrainTimeout { grace: Span },
+    BeyondGrace { timeout: Span, grace: Span },
     NoMemoryLimit,
     JobsTakeNothing,
 }
@@ -23,6 +25,7 @@ impl Warning {
     /// Whether it keeps the pool from its count.
     pub fn is_error(&self) -> bool {
         matches!(self, Self::Blocked { .. } | Self::NoMemoryLimit | Self::JobsTakeNothing)
+            || matches!(self, Self::NeedsDrainTimeout { .. } | Self::BeyondGrace { .. })
     }
 
     /// Whether a worker does not stop as it should.
@@ -46,6 +49,16 @@ impl fmt::Display for Warning {
                 write!(f, "the host lacks the memory for more workers of {each} each, so none are started")
             }
             Self::WindowOver { end } => write!(f, "a schedule ended at {end}; correct its dates, or remove it"),
+            Self::NeedsDrainTimeout { grace } => write!(
+                f,
+                "the orchestrator kills a worker {grace} after its signal, and this pool's source cannot show who is in a \
+                 job, so it does not shrink; if every job fits in that time, say so with `drain_timeout: {grace}`"
+            ),
+            Self::BeyondGrace { timeout, grace } => write!(
+                f,
+                "`drain_timeout` is {timeout}, but the orchestrator kills a worker after {grace}; raise its \
+                 `stop_grace_period` or `terminationGracePeriodSeconds`"
+            ),
             Self::NoMemoryLimit => write!(
                 f,
                 "the `memory` metric is a percentage, but the workers have no memory limit; set one, or write an amount like 512m"

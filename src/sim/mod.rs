@@ -179,6 +179,7 @@ impl<'a> Simulation<'a> {
                     fleet,
                     reach: Reach::Full,
                     workers: &workers,
+                    terms: None,
                     queries: &vec![
                         scene.query.map(|query| self.gauges.query(query, &self.world));
                         policy.metrics.len()

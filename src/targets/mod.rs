@@ -5,8 +5,11 @@ mod containers;
 pub mod docker;
 mod hints;
 pub(crate) mod host;
+pub mod kubernetes;
+mod orchestrated;
 pub mod process;
 mod sampler;
+pub mod swarm;
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
@@ -20,12 +23,16 @@ use tokio::sync::Notify;
 pub use self::containers::BusyCheck;
 use crate::{
     InvalidSetting,
-    engine::{Fleet, Hint, Metric, Mode, Plan, Policy, Worker},
+    engine::{Fleet, Hint, Metric, Mode, Plan, Policy, Terms, Worker},
 };
 
-/// Whether this process runs in a container, and so perhaps in a Compose project.
+/// Whether this process runs in a Docker container, and so perhaps in a Compose project.
 pub(crate) fn in_container() -> bool {
-    containers::rival::OWN_CONTAINER.is_some()
+    containers::rival::OWN_CONTAINER.is_some() && std::env::var_os("KUBERNETES_SERVICE_HOST").is_none()
+}
+
+fn time_since(moment: Timestamp) -> Duration {
+    Timestamp::now().duration_since(moment).try_into().unwrap_or_default()
 }
 
 /// What a pool's policy asks of its target.
@@ -103,6 +110,8 @@ pub struct Observation {
     pub rival: Option<String>,
     /// Names these workers, in the same words for any daemon that could reach them.
     pub claim: Option<String>,
+    /// How the workers are stopped, where an orchestrator does that.
+    pub terms: Option<Terms>,
 }
 
 /// A limit of the target's own.
@@ -141,15 +150,47 @@ pub enum TargetConfig {
     Docker(docker::DockerConfig),
     /// Child processes.
     Process(process::ProcessConfig),
+    /// A service of a Docker Swarm.
+    Swarm(swarm::SwarmConfig),
+    /// A Deployment or a StatefulSet.
+    Kubernetes(kubernetes::KubernetesConfig),
 }
 
 impl TargetConfig {
     /// Refuses settings that cannot work.
-    pub fn validate(&self) -> Result<(), InvalidSetting> {
+    pub fn validate(&self, role: Role) -> Result<(), InvalidSetting> {
+        if matches!(self, Self::Swarm(_) | Self::Kubernetes(_)) {
+            InvalidSetting::unless(
+                !role.jobs,
+                "type",
+                "an orchestrator restarts its replicas, so it cannot run `mode: job`",
+            )?;
+            let unmeasured =
+                "workers on other hosts cannot be measured; take their CPU or memory from a `prometheus` metric";
+            InvalidSetting::unless(!role.tracked, "type", unmeasured)?;
+        }
         match self {
+            Self::Swarm(config) => config.validate(),
+            Self::Kubernetes(config) => config.validate(),
             Self::Compose(config) => config.validate(),
             Self::Docker(config) => config.validate(),
             Self::Process(config) => config.validate(),
+        }
+    }
+
+    /// What two pools must not both scale: a kind, a name, and the scope of that name if one is given.
+    pub(crate) fn workload(&self) -> Option<(&'static str, &str, Option<String>)> {
+        match self {
+            Self::Compose(config) => Some(("service", &config.service, config.project.clone())),
+            Self::Swarm(config) => Some(("Swarm service", &config.service, None)),
+            Self::Kubernetes(kubernetes::KubernetesConfig { deployment, statefulset, namespace, context }) => {
+                let (kind, name) = deployment
+                    .as_ref()
+                    .map(|name| ("Deployment", name))
+                    .or(statefulset.as_ref().map(|name| ("StatefulSet", name)))?;
+                Some((kind, name, namespace.as_ref().map(|namespace| format!("{context:?} {namespace}"))))
+            }
+            Self::Docker(_) | Self::Process(_) => None,
         }
     }
 
@@ -159,6 +200,11 @@ impl TargetConfig {
             Self::Compose(config) => Box::new(config.target(role)),
             Self::Docker(config) => Box::new(config.target(pool, role)),
             Self::Process(config) => Box::new(config.target(pool, role)),
+            Self::Swarm(config) => Box::new(config.target()),
+            #[cfg(feature = "kubernetes")]
+            Self::Kubernetes(config) => Box::new(config.target()),
+            #[cfg(not(feature = "kubernetes"))]
+            Self::Kubernetes(_) => panic!("`validate` refuses this target in a build without its feature"),
         }
     }
 }

@@ -1,7 +1,6 @@
 //! The connection to the Docker engine.
 
 use std::{
-    error::Error as _,
     io::{
         self,
         ErrorKind::{ConnectionRefused, NotFound, PermissionDenied},
@@ -71,7 +70,7 @@ impl From<Error> for TargetError {
                 "the Docker engine's reply could not be understood".into()
             }
             _ => {
-                let cause = std::iter::successors(error.source(), |&cause| cause.source()).last();
+                let cause = crate::causes(&error).skip(1).last();
                 let cause = match cause.map(|cause| cause.downcast_ref::<io::Error>().map(io::Error::kind)) {
                     None => error.to_string(),
                     Some(Some(kind @ (NotFound | PermissionDenied | ConnectionRefused))) => kind.to_string(),

@@ -10,10 +10,13 @@ use jiff::Timestamp;
 
 use nix::sys::signal::Signal;
 
-use crate::{engine::WorkerState, targets::hints::Identity};
+use crate::{
+    engine::WorkerState,
+    targets::{hints::Identity, time_since},
+};
 
 /// What Docker allows a container that names no time of its own.
-const USUAL_GRACE: Duration = Duration::from_secs(10);
+pub const USUAL_GRACE: Duration = Duration::from_secs(10);
 
 /// A worker that ends with success sooner than this has not worked; one that ends later is recycling itself.
 pub const SHORTEST_LIFE: Duration = Duration::from_secs(10);
@@ -149,10 +152,6 @@ impl Container {
         };
         Some(format!("{0} {cause} (see `docker logs {0}`)", self.name))
     }
-}
-
-pub fn time_since(moment: Timestamp) -> Duration {
-    Timestamp::now().duration_since(moment).try_into().unwrap_or_default()
 }
 
 /// Whether `name` is of the kind that the engine gives to containers and anonymous volumes.

@@ -30,7 +30,7 @@ use tokio::sync::Notify;
 pub use self::{
     blueprint::{Blueprint, Findings, Withdrawal},
     busy::BusyCheck,
-    container::{Container, SHORTEST_LIFE, is_generated_id},
+    container::{Container, SHORTEST_LIFE, USUAL_GRACE, is_generated_id},
     feed::Label,
     launch::{Files, Recipe},
 };
@@ -192,7 +192,7 @@ impl<B: Blueprint> ContainerTarget<B> {
             let ending = self.drains.is_draining(container) || self.is_job(container) && !self.role.jobs;
             let state = if ending { WorkerState::Draining } else { state };
             workers.push(Worker {
-                signalled: self.drains.signalled_at(container).map(container::time_since),
+                signalled: self.drains.signalled_at(container).map(super::time_since),
                 outdated: !self.is_job(container) && (self.role.jobs || self.blueprint.is_outdated(container)),
                 signal_trap: container.signal_trap(),
                 ..Worker::new(&container.id, &container.name, state, Some(container.age()))
@@ -324,9 +324,8 @@ impl<B: Blueprint> Target for ContainerTarget<B> {
 
     async fn hints(&mut self, consumers: Vec<Consumer>) -> HashMap<String, Hint> {
         let containers: Vec<_> = self.live().cloned().collect();
-        let identities: Vec<_> = containers.iter().map(|container| container.identity()).collect();
-        let mut hints =
-            tokio::task::spawn_blocking(move || hints::attribute(&identities, &consumers)).await.unwrap_or_default();
+        let (mut hints, _) =
+            hints::attribute(containers.iter().map(|container| container.identity()).collect(), consumers).await;
         if let (Some(check), Ok(docker)) = (&self.busy, &client::shared().await) {
             let ask = |container: Arc<Container>| async move {
                 Some((container.id.clone(), check.run(docker, &container.id).await?))

@@ -155,8 +155,7 @@ impl Target for Processes {
             word: pid.to_string(),
             pid: Some(*pid),
         };
-        let identities: Vec<_> = self.children.iter().map(identity).collect();
-        tokio::task::spawn_blocking(move || hints::attribute(&identities, &consumers)).await.unwrap_or_default()
+        hints::attribute(self.children.iter().map(identity).collect(), consumers).await.0
     }
 
     async fn apply(&mut self, plan: &Plan) -> Result<(), TargetError> {

@@ -4,7 +4,7 @@
 /** @typedef {"bad" | "warn" | "info" | "good" | "quiet"} Tone */
 /** @typedef {{label: string, tone: Tone, holds: (pool: Status) => boolean}} Health */
 
-/** A queue that cannot be read comes with an error. @type {(pool: Status) => boolean} */
+/** @type {(pool: Status) => boolean} */
 export const hasQueue = (pool) => pool.has_queue !== false;
 
 /** @type {(pool: Status, start: string) => boolean} */
