@@ -1,8 +1,10 @@
 //! Connections and clients that sources with the same settings have in common.
 
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 use tokio::runtime::{Handle, Id};
+
+use crate::lock;
 
 /// Values by their settings. Each lives for as long as a source holds it.
 pub(crate) struct Commons<K, V>(Mutex<Vec<Entry<K, V>>>);
@@ -21,7 +23,7 @@ impl<K: PartialEq, V> Commons<K, V> {
 
     pub fn get(&self, key: K, make: impl FnOnce(&K) -> V) -> Arc<V> {
         let runtime = Handle::try_current().ok().map(|handle| handle.id());
-        let mut entries = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut entries = lock(&self.0);
         entries.retain(|entry| entry.value.strong_count() > 0);
         let found = entries.iter().find(|entry| entry.runtime == runtime && entry.key == key);
         found.and_then(|entry| entry.value.upgrade()).unwrap_or_else(|| {

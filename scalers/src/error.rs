@@ -1,3 +1,5 @@
+use regex::Regex;
+
 /// Why a reading failed. The text names the cause and what to do, and holds no secret.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
@@ -32,4 +34,14 @@ pub(crate) fn named(key: &'static str, name: &str) -> Result<String, InvalidSour
         return Err(InvalidSource::new(key, format!("`{key}` is empty; give a name")));
     }
     Ok(name.to_owned())
+}
+
+/// The regular expression that `key` gives.
+pub(crate) fn pattern(key: &'static str, text: &str) -> Result<Regex, InvalidSource> {
+    Regex::new(&named(key, text)?).map_err(|error| {
+        // The lines before the last draw the pattern and a caret.
+        let error = error.to_string();
+        let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
+        InvalidSource::new(key, format!("`{key}` is not a regular expression: {cause}"))
+    })
 }

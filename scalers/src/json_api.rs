@@ -3,7 +3,7 @@
 use std::{
     collections::BTreeMap,
     path::PathBuf,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
     time::Duration,
 };
 
@@ -15,7 +15,7 @@ use reqwest::{
 use serde::de::DeserializeOwned;
 use url::Url;
 
-use crate::{InvalidSource, READ_TIMEOUT, Secret, address, commons::Commons, probe::Fault, tls_files::TlsFiles};
+use crate::{InvalidSource, READ_TIMEOUT, Secret, address, commons::Commons, lock, probe::Fault, tls_files::TlsFiles};
 
 const MIB: usize = 1 << 20;
 
@@ -103,7 +103,7 @@ impl JsonApi {
         let mut response = request.send().await.map_err(|error| {
             if error.is_connect() && self.tls.are_given() {
                 // The files may have been renewed since the client read them.
-                self.client.lock().unwrap_or_else(PoisonError::into_inner).take();
+                lock(&self.client).take();
             }
             self.transport(error)
         })?;
@@ -125,7 +125,7 @@ impl JsonApi {
     }
 
     fn client(&self) -> Result<Client, Fault> {
-        let mut client = self.client.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut client = lock(&self.client);
         if let Some(client) = &*client {
             return Ok(client.clone());
         }

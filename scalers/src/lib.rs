@@ -7,6 +7,8 @@
 #![cfg_attr(not(feature = "default"), allow(dead_code))]
 
 mod address;
+#[cfg(any(feature = "rabbitmq", feature = "redis"))]
+mod attempt;
 #[cfg(any(feature = "http", feature = "kafka", feature = "rabbitmq", feature = "redis", feature = "sqs"))]
 mod commons;
 mod consumer;
@@ -24,7 +26,10 @@ mod secret;
 #[cfg(any(feature = "http", feature = "postgres", feature = "rabbitmq", feature = "redis"))]
 mod tls_files;
 
-use std::time::Duration;
+use std::{
+    sync::{Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
 
 pub use async_trait::async_trait;
 pub use consumer::{Activity, Consumer};
@@ -62,6 +67,11 @@ pub trait Scaler: Send {
     fn sleeping_poll(&self) -> Duration {
         self.default_poll()
     }
+}
+
+/// One source's panic must not end the readings of those that share its connection.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 // One line for each scaler: its Cargo feature, its folder, its variant and its config.

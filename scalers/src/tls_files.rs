@@ -1,4 +1,4 @@
-//! The keys `ca_file`, `cert_file` and `key_file`, for clients that take a rustls config.
+//! The keys `ca_file`, `cert_file` and `key_file`.
 
 use std::{path::PathBuf, sync::Arc};
 
@@ -13,8 +13,9 @@ use crate::{InvalidSource, probe::Fault};
 /// The files are read again for each new client, so renewed ones need no restart.
 #[derive(Clone, Default, PartialEq)]
 pub(crate) struct TlsFiles {
-    authority: Option<PathBuf>,
-    identity: Option<(PathBuf, PathBuf)>,
+    pub authority: Option<PathBuf>,
+    /// A certificate and its key.
+    pub identity: Option<(PathBuf, PathBuf)>,
 }
 
 impl TlsFiles {

@@ -1,4 +1,4 @@
-//! One librdkafka client, and what its failures mean. It never subscribes, so it never joins a group.
+//! One librdkafka client. It never subscribes, so it never joins a group.
 
 use std::{
     collections::HashMap,
@@ -19,8 +19,12 @@ use rdkafka::{
     error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code},
 };
 
-use super::{lag::PartitionId, lock, login::Tokens};
-use crate::probe::Fault;
+use super::{
+    fault::{diagnose, explain},
+    lag::PartitionId,
+    login::Tokens,
+};
+use crate::{lock, probe::Fault};
 
 /// An offset for each of some partitions.
 pub(super) type Offsets = HashMap<PartitionId, u64>;
@@ -127,56 +131,6 @@ pub(super) fn serve_events(consumer: &BaseConsumer<Context>) -> bool {
             _ => {}
         }
     }
-}
-
-fn explain(error: &KafkaError, trouble: Option<Fault>) -> Fault {
-    match error.rdkafka_error_code() {
-        Some(Code::TopicAuthorizationFailed) => Fault::new("access to a topic was denied", "Allow Describe on it"),
-        Some(Code::GroupAuthorizationFailed) => Fault::new("access to the group was denied", "Allow Describe on it"),
-        // Which of these an outage gives is a matter of timing, so they share one text.
-        Some(
-            Code::BrokerTransportFailure
-            | Code::AllBrokersDown
-            | Code::OperationTimedOut
-            | Code::TimedOutQueue
-            | Code::WaitingForCoordinator
-            | Code::Authentication
-            | Code::SSL,
-        ) => trouble.unwrap_or_else(no_answer),
-        _ => Fault::new(error.to_string(), "If this lasts, check the health of the cluster"),
-    }
-}
-
-pub(super) fn no_answer() -> Fault {
-    Fault::new("a broker does not answer", CHECK_ADDRESSES)
-}
-
-const CHECK_ADDRESSES: &str =
-    "Check `brokers` and `security.protocol`, and that the brokers are running at the addresses that they advertise";
-
-/// Why a connection failed, where that is more than silence. librdkafka's own text holds timings, so it is not quoted.
-fn diagnose(code: Option<Code>, reason: &str) -> Option<Fault> {
-    let says = |phrases: &[&str]| phrases.iter().any(|phrase| reason.contains(phrase));
-    let (cause, advice) = match code? {
-        _ if says(&["certificate verify failed"]) => (
-            "the broker's certificate is not trusted, or is for another name",
-            "Check the host name, and set `ssl.ca.location` in `properties` to its authority",
-        ),
-        _ if says(&["alert certificate", "alert bad certificate", "alert unknown ca"]) => (
-            "the broker wants a client certificate that it trusts",
-            "Check `ssl.certificate.location` and `ssl.key.location` in `properties`",
-        ),
-        Code::Authentication if says(&["Unsupported SASL mechanism"]) => {
-            ("the broker does not offer this SASL mechanism", "Check `sasl.mechanism` in `properties`")
-        }
-        Code::Authentication => {
-            ("the login was refused", "Check the `sasl.*` settings in `properties`, or `oauth` or `msk_iam`")
-        }
-        Code::SSL => ("the TLS handshake failed", "Check `security.protocol` and `ssl.*` in `properties`"),
-        Code::Resolve => ("a broker's name does not resolve", CHECK_ADDRESSES),
-        _ => return None,
-    };
-    Some(Fault::new(cause, advice))
 }
 
 /// Never zero, which librdkafka takes for "no timeout" in places.

@@ -16,12 +16,11 @@ use tokio::sync::Semaphore;
 use super::{
     client::{Client, Connector, left},
     group::Members,
-    lock,
     login::{Login, Tokens},
     peek::Peeker,
     watch::Watcher,
 };
-use crate::{Secret, commons::Commons, probe::Fault};
+use crate::{Secret, commons::Commons, lock, probe::Fault};
 
 /// With more pools than this, groups are described all at once, and idle ones give up their client.
 const CROWD: usize = 32;

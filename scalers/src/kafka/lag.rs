@@ -144,7 +144,7 @@ impl Lag {
         let mut shares = Vec::with_capacity(partitions.len());
         for (id, &partition) in partitions {
             let history = self.histories.entry(id.clone()).or_default();
-            let completed = self.completed;
+            let completed_before = self.completed;
             let (member, holder) = holders.get(id).copied().unzip();
             let position = match partition.usable_commit() {
                 Some(commit) => {
@@ -159,8 +159,8 @@ impl Lag {
             shares.push(crate::Partition { waiting: lag, holder: member, ..crate::Partition::default() });
             let at_work = lag > 0 && members.is_none_or(|members| members.count > 0);
             waiting += lag;
-            uncommitted +=
-                lag as f64 * history.uncommitted_for(self.completed > completed, at_work, before, now).as_secs_f64();
+            let advanced = self.completed > completed_before;
+            uncommitted += lag as f64 * history.uncommitted_for(advanced, at_work, before, now).as_secs_f64();
         }
         let stuck = self.progress.judge(partitions, &mut shares, now - before, now);
         Reading {

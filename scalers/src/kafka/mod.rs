@@ -3,7 +3,9 @@
 mod client;
 mod cluster;
 mod commits;
+mod fault;
 mod group;
+mod hollows;
 mod lag;
 mod login;
 mod peek;
@@ -14,12 +16,10 @@ mod watch;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    sync::{Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
 use rdkafka::{ClientConfig, error::KafkaError, types::RDKafkaConfRes};
-use regex::Regex;
 
 pub use self::login::{MskIam, Oauth};
 use self::{
@@ -29,7 +29,11 @@ use self::{
     probe::KafkaProbe,
     reader::{Reader, Selection},
 };
-use crate::{InvalidSource, Secret, error::named, probe::Probe};
+use crate::{
+    InvalidSource, Secret,
+    error::{named, pattern},
+    probe::Probe,
+};
 
 /// The lag of a Kafka consumer group.
 #[derive(Clone, Debug, PartialEq, serde::Deserialize, schemars::JsonSchema)]
@@ -107,11 +111,10 @@ impl KafkaConfig {
         match (&self.topic[..], &self.topic_pattern) {
             ([], None) => Err(InvalidSource::new("topic", "a Kafka source needs `topic` or `topic_pattern`")),
             (_, None) => topic_names(&self.topic).map(Selection::Names),
-            ([], Some(pattern)) => {
-                let whole = format!("^(?:{})$", named("topic_pattern", pattern)?);
-                Regex::new(pattern).and_then(|_| Regex::new(&whole)).map(Selection::Pattern).map_err(|error| {
-                    InvalidSource::new("topic_pattern", format!("`topic_pattern` is not a regular expression: {error}"))
-                })
+            ([], Some(text)) => {
+                // On its own first: `a)(b` would pass once it is wrapped.
+                pattern("topic_pattern", text)?;
+                pattern("topic_pattern", &format!("^(?:{text})$")).map(Selection::Pattern)
             }
             _ => Err(InvalidSource::new("topic_pattern", "give `topic` or `topic_pattern`, not both")),
         }
@@ -194,9 +197,4 @@ fn topic_names(items: &[String]) -> Result<BTreeSet<String>, InvalidSource> {
     let Some(topic) = topics.iter().find(|topic| !is_legal(topic)) else { return Ok(topics) };
     let rule = "which has up to 249 letters, digits, `.`, `_` and `-`; a regular expression goes in `topic_pattern`";
     Err(InvalidSource::new("topic", format!("{topic:?} is not a topic name, {rule}")))
-}
-
-/// One pool's panic on a reply must not end the readings of those that share its cluster.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

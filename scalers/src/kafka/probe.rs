@@ -8,8 +8,8 @@ use tokio::{
 };
 
 use super::{
-    client::no_answer,
     cluster::Cluster,
+    fault::no_answer,
     reader::Reader,
     watch::{Bell, Ends},
 };
@@ -52,7 +52,7 @@ impl KafkaProbe {
         }
         let mut reader = self.reader.clone().lock_owned().await;
         // A wake does not queue behind routine readings.
-        let turn = self.cluster.turns.clone().acquire_many_owned(u32::from(!woken));
+        let turn = self.cluster.turns.clone().acquire_many_owned(if woken { 0 } else { 1 });
         let turn = timeout_at(deadline - SHORTEST_TURN, turn).await.map_err(|_| no_answer())?;
         let reading = tokio::task::spawn_blocking(move || {
             let _turn = turn;
@@ -69,7 +69,8 @@ impl Probe for KafkaProbe {
     }
 
     async fn probe(&mut self, deadline: Instant) -> Result<Reading, Fault> {
-        let (bell, _) = (self.bell.take(), self.ends.take());
+        self.ends = None;
+        let bell = self.bell.take();
         let woken = bell.as_ref().is_some_and(|bell| bell.has_rung());
         let (reading, ends) = self.read(woken, deadline - MARGIN).await?;
         let unmoved = bell.filter(|bell| bell.ends == ends);

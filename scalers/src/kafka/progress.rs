@@ -93,14 +93,14 @@ impl Trail {
             self.standstill += elapsed;
         }
         let has_committed = partition.commit != last.commit;
+        let is_catching_up = has_committed && partition.next() < self.end_at_commit && share.waiting > 0;
         if has_committed {
             self.last_standstill = self.standstill;
+            self.end_at_commit = partition.end;
         }
         if has_committed || share.waiting == 0 {
             self.standstill = Duration::ZERO;
         }
-        has_committed
-            && partition.next() < std::mem::replace(&mut self.end_at_commit, partition.end)
-            && share.waiting > 0
+        is_catching_up
     }
 }

@@ -13,9 +13,10 @@ use super::{
     client::Offsets,
     cluster::Cluster,
     commits::Commits,
+    fault::CHECK_HEALTH,
     group::Members,
+    hollows::Hollows,
     lag::{Lag, Partition, PartitionId},
-    peek::Hollows,
     watch::Ends,
 };
 use crate::{Reading, probe::Fault};
@@ -53,8 +54,18 @@ pub(super) struct Reader {
 
 impl Reader {
     pub fn new(cluster: Arc<Cluster>, group: String, selection: Selection, lag: Lag) -> Self {
-        let (commits, ends, hollows) = Default::default();
-        Self { cluster, group, selection, lag, layout: None, members: None, commits, ends, hollows, was_behind: false }
+        Self {
+            cluster,
+            group,
+            selection,
+            lag,
+            layout: None,
+            members: None,
+            commits: Commits::default(),
+            ends: Ends::new(),
+            hollows: Hollows::default(),
+            was_behind: false,
+        }
     }
 
     /// `woken` says that a record has come to a sleeping pool.
@@ -137,7 +148,9 @@ impl Reader {
                 Err(Code::TopicAuthorizationFailed) => {
                     return Err(Fault::new(format!("access to a topic was denied: {name:?}"), "Allow Describe on it"));
                 }
-                Err(code) => return Err(Fault::new(format!("the topic {name:?} is not available: {code}"), UNHEALTHY)),
+                Err(code) => {
+                    return Err(Fault::new(format!("the topic {name:?} is not available: {code}"), CHECK_HEALTH));
+                }
             }
         }
         if ids.is_empty() {
@@ -147,15 +160,13 @@ impl Reader {
                     "It must match a whole name, of a topic on which Describe is allowed",
                 ),
                 (_, Some(topic)) => Fault::new(does_not_exist(topic), "Create it, or correct `topic`"),
-                (_, None) => Fault::new("the topic has no partitions yet", UNHEALTHY),
+                (_, None) => Fault::new("the topic has no partitions yet", CHECK_HEALTH),
             });
         }
         ids.sort();
         Ok(Layout { ids, missing_topics, starts: Offsets::new(), read_at: Instant::now() })
     }
 }
-
-const UNHEALTHY: &str = "If this lasts, check the health of the cluster";
 
 fn does_not_exist(topic: &str) -> String {
     format!("the topic {topic:?} does not exist")

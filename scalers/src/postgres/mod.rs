@@ -61,9 +61,9 @@ fn client_config(mut url: Url) -> Result<Config, InvalidSource> {
     if url.query_pairs().any(|(key, _)| matches!(&*key, "sslrootcert" | "sslcert" | "sslkey")) {
         return Err(invalid("names a certificate or a key; give `ca_file`, `cert_file` and `key_file` instead"));
     }
-    // The client would read a host or options out of either.
-    if url.fragment().is_some() || url.path().contains('@') || url.query().is_some_and(|query| query.contains('@')) {
-        return Err(invalid("holds a `#`, or an `@` after its host; write them as %23 and %40"));
+    // The client would read options out of a fragment.
+    if url.fragment().is_some() {
+        return Err(invalid("holds a `#`; write it as %23"));
     }
     // The client knows neither of libpq's verifying modes, but every TLS connection is verified in full.
     let parameters = url.query().map(|query| {

@@ -34,11 +34,11 @@ pub struct PrometheusConfig {
 impl PrometheusConfig {
     /// Checks the settings and the query. Nothing is contacted until the first reading.
     pub fn reader(&self) -> Result<Prometheus, InvalidSource> {
-        let Self { url, query, token, headers, ca_file, cert_file, key_file } = self.clone();
-        check(&query).map_err(|problem| InvalidSource::new("query", problem))?;
-        let mut api = JsonApi::configured(&url, token.as_ref(), &headers, [&ca_file, &cert_file, &key_file])?;
+        check(&self.query).map_err(|problem| InvalidSource::new("query", problem))?;
+        let tls = [&self.ca_file, &self.cert_file, &self.key_file];
+        let mut api = JsonApi::configured(&self.url, self.token.as_ref(), &self.headers, tls)?;
         api.explains_refusals = true;
-        Ok(Prometheus { api, query })
+        Ok(Prometheus { api, query: self.query.clone() })
     }
 }
 

@@ -1,11 +1,10 @@
 //! The count of ready messages, which a passive declare gives exactly and at once.
 
 use std::{
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex},
     time::Duration,
 };
 
-use futures::future::{BoxFuture, FutureExt, Shared};
 use lapin::{
     Channel, Connection, ConnectionProperties, ErrorKind,
     options::QueueDeclareOptions,
@@ -20,12 +19,10 @@ use tokio::{
 };
 
 use super::watch::Watchers;
-use crate::{READ_TIMEOUT, commons::Commons, probe::Fault, tls_files::TlsFiles};
+use crate::{READ_TIMEOUT, attempt::Attempt, commons::Commons, lock, probe::Fault, tls_files::TlsFiles};
 
 /// A channel carries one declare at a time, so this many are under way at most.
 pub(super) const MOST_CHANNELS: usize = 32;
-/// A failure to connect is every pool's answer for this long, so that a broker that is down is not hammered.
-const RETRY_PAUSE: Duration = Duration::from_millis(250);
 /// A declare gives up this long before its reading does, to learn whether the connection is dead.
 const MARGIN: Duration = Duration::from_millis(100);
 
@@ -47,11 +44,8 @@ pub(super) struct Broker {
     pub uri: AMQPUri,
     pub watchers: Watchers,
     tls: TlsFiles,
-    attempt: Mutex<Option<Attempt>>,
+    attempt: Mutex<Option<Attempt<Session>>>,
 }
-
-/// An attempt to connect. A failure has its time.
-type Attempt = Shared<BoxFuture<'static, Result<Arc<Session>, (Fault, Instant)>>>;
 
 impl Broker {
     pub fn shared(uri: AMQPUri, tls: TlsFiles) -> Arc<Self> {
@@ -65,27 +59,13 @@ impl Broker {
 
     /// The open connection, or a new one.
     pub async fn session(&self) -> Result<Arc<Session>, Fault> {
-        let attempt = {
-            let mut attempt = self.attempt.lock().unwrap_or_else(PoisonError::into_inner);
-            attempt.take_if(|attempt| match attempt.clone().now_or_never() {
-                Some(Ok(session)) => !session.is_usable(),
-                Some(Err((_, failed))) => failed.elapsed() >= RETRY_PAUSE,
-                None => false,
-            });
-            attempt.get_or_insert_with(|| self.connect()).clone()
+        let open = || Attempt::start(Session::open(self.uri.clone(), self.tls.clone()));
+        let session = {
+            let mut attempt = lock(&self.attempt);
+            attempt.take_if(|attempt| attempt.is_spent(Session::is_usable));
+            attempt.get_or_insert_with(open).connection()
         };
-        attempt.await.map_err(|(fault, _)| fault)
-    }
-
-    /// It runs as a task, so that it ends on time though every reading that waited for it has given up.
-    fn connect(&self) -> Attempt {
-        let opening = timeout(READ_TIMEOUT, Session::open(self.uri.clone(), self.tls.clone()));
-        let task = tokio::spawn(async {
-            let opened = opening.await.unwrap_or_else(|_| Err(Fault::timed_out()));
-            opened.map(Arc::new).map_err(|fault| (fault, Instant::now()))
-        });
-        let failed = |_| Err((Fault::unreachable("the AMQP client failed"), Instant::now()));
-        task.map(move |outcome| outcome.unwrap_or_else(failed)).boxed().shared()
+        session.await
     }
 }
 
@@ -102,7 +82,7 @@ struct State {
 }
 
 impl Session {
-    async fn open(uri: AMQPUri, tls: TlsFiles) -> Result<Self, Fault> {
+    async fn open(uri: AMQPUri, tls: TlsFiles) -> Result<Arc<Self>, Fault> {
         let tls = (uri.scheme == AMQPScheme::AMQPS).then(|| tls.client_config()).transpose()?.map(Arc::new);
         let connect = async move |mut uri: AMQPUri, runtime| {
             uri.scheme = AMQPScheme::AMQP;
@@ -117,25 +97,21 @@ impl Session {
             Ok(timeout(2 * READ_TIMEOUT, opening).await.map_err(std::io::Error::from)??)
         };
         let properties = ConnectionProperties::default().with_connection_name("tidegate".into());
-        Ok(Self {
+        Ok(Arc::new(Self {
             connection: Connection::connector(uri, lapin::runtime::default_runtime()?, connect, properties).await?,
             turns: Semaphore::new(MOST_CHANNELS),
             state: Mutex::new(State { idle: Vec::new(), last_answer: Instant::now(), broken: false }),
-        })
-    }
-
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        }))
     }
 
     fn is_usable(&self) -> bool {
-        self.connection.status().connected() && !self.state().broken
+        self.connection.status().connected() && !lock(&self.state).broken
     }
 
     pub async fn look_up(&self, queue: &str, deadline: Instant) -> Result<Presence, Fault> {
         let began = Instant::now();
         let outcome = timeout_at(deadline - MARGIN, self.declare(queue)).await;
-        let mut state = self.state();
+        let mut state = lock(&self.state);
         let Ok(outcome) = outcome else {
             // One queue that does not answer is no reason to take the connection from the others.
             state.broken |= state.last_answer < began;
@@ -156,14 +132,14 @@ impl Session {
     async fn declare(&self, queue: &str) -> lapin::Result<Presence> {
         let _turn = self.turns.acquire().await;
         // Every refusal closes the channel, though not the connection.
-        let idle = self.state().idle.pop();
+        let idle = lock(&self.state).idle.pop();
         let channel = match idle {
             Some(channel) => channel,
             None => self.connection.create_channel().await?,
         };
         let passive = QueueDeclareOptions::default().passive();
         let queue = channel.queue_declare(queue.into(), passive, FieldTable::default()).await?;
-        self.state().idle.push(channel);
+        lock(&self.state).idle.push(channel);
         Ok(Presence::Present { ready: queue.message_count().into(), consumers: queue.consumer_count() })
     }
 }

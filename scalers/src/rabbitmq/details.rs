@@ -61,6 +61,12 @@ impl Details {
         self.kind.as_deref() == Some("stream")
     }
 
+    /// Whether most of its messages went out with no acknowledgement asked for. A job in hand then shows nowhere.
+    /// The counters never fall, so one such fetch by an operator must not decide it.
+    pub fn hides_jobs(&self) -> bool {
+        self.message_stats.is_some_and(|counters| counters.completed() - counters.ack > counters.ack)
+    }
+
     pub fn feeds_one_consumer(&self) -> bool {
         self.exclusive || self.arguments["x-single-active-consumer"] == true
     }

@@ -16,7 +16,12 @@ use regex::Regex;
 use url::Url;
 
 use self::{amqp::Broker, management::Management, queues::Queues};
-use crate::{InvalidSource, Secret, address, error::named, probe::Probe, tls_files::TlsFiles};
+use crate::{
+    InvalidSource, Secret, address,
+    error::{named, pattern},
+    probe::Probe,
+    tls_files::TlsFiles,
+};
 
 const LONGEST_NAME: usize = 255;
 
@@ -107,14 +112,7 @@ impl RabbitmqConfig {
     fn selection(&self) -> Result<Selection, InvalidSource> {
         match (&self.queue, &self.queue_pattern) {
             (Some(queue), None) => amqp_name("queue", queue).map(Selection::One),
-            (None, Some(pattern)) => {
-                Regex::new(&named("queue_pattern", pattern)?).map(Selection::Matching).map_err(|error| {
-                    // The lines before the last draw the pattern and a caret.
-                    let error = error.to_string();
-                    let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
-                    InvalidSource::new("queue_pattern", format!("`queue_pattern` is not a regular expression: {cause}"))
-                })
-            }
+            (None, Some(text)) => pattern("queue_pattern", text).map(Selection::Matching),
             (Some(_), Some(_)) => Err(InvalidSource::new("queue_pattern", "give `queue` or `queue_pattern`, not both")),
             (None, None) => Err(InvalidSource::new("queue", "a RabbitMQ source needs `queue` or `queue_pattern`")),
         }

@@ -143,11 +143,10 @@ impl Queues {
                 return reading.warnings.push(format!("{lost}, because {place} failed: {fault}"));
             }
         };
-        let unacknowledged =
-            existing.iter().map(|name| listing.get(name).and_then(|queue| queue.messages_unacknowledged));
-        let known = unacknowledged.clone().flatten().fold(0, u64::saturating_add);
+        let counted: Vec<_> = existing.iter().filter_map(|name| listing.get(name)?.messages_unacknowledged).collect();
+        let known = counted.iter().copied().fold(0, u64::saturating_add);
         // Jobs that are known of must not vanish because a new queue has no counts yet.
-        reading.in_flight = (known > 0 || unacknowledged.flatten().count() == existing.len()).then_some(known);
+        reading.in_flight = (known > 0 || counted.len() == existing.len()).then_some(known);
         if reading.in_flight.is_none() {
             reading.warnings.push(format!(
                 "unacknowledged messages cannot be seen, because {place} gives no counts: the queue is new, or statistics are off"
@@ -170,12 +169,13 @@ impl Probe for Queues {
     async fn probe(&mut self, deadline: Instant) -> Result<Reading, Fault> {
         self.watched.clear();
         let session = self.broker.session().await?;
-        let wait = match std::mem::take(&mut self.woken) {
-            true => Wait::Never,
-            false if self.selection.name().is_none() && self.known.is_none() => {
-                Wait::Until(deadline - READ_TIMEOUT / 5)
-            }
-            false => Wait::Briefly,
+        let lacks_names = self.selection.name().is_none() && self.known.is_none();
+        let wait = if std::mem::take(&mut self.woken) {
+            Wait::Never
+        } else if lacks_names {
+            Wait::Until(deadline - READ_TIMEOUT / 5)
+        } else {
+            Wait::Briefly
         };
         let listing = self.management.listing(wait).await;
         if let Ok(listing) = &listing {
@@ -208,6 +208,10 @@ impl Probe for Queues {
         reading.warnings.extend(self.hoarding.warning(&reading));
         let returning = self.returns.needs_consumer(&reading, Instant::now());
         reading.needs_consumer = reading.needs_consumer.or(returning);
+        // Only after `returns` has seen the 0: what needs no acknowledgement never comes back.
+        if existing.iter().any(|name| self.settings(name).is_some_and(Details::hides_jobs)) {
+            reading.in_flight.take_if(|jobs| *jobs == 0);
+        }
         Ok(reading)
     }
 

@@ -7,22 +7,30 @@ use tokio::time::Instant;
 use crate::Reading;
 
 /// Unacknowledged messages for each consumer at which the warning comes, and at which it goes again.
-const HOARD: (u64, u64) = (50, 10);
+const HOARD_FROM: u64 = 50;
+const HOARD_UNTIL: u64 = 10;
 
 /// Messages that become ready within this time of the last consumer leaving are taken to have been held by it.
 const RETURN_WINDOW: Duration = Duration::from_secs(10);
 /// How long a worker then stays: the first time, and at most, doubling in between.
-const STAY: (Duration, Duration) = (Duration::from_secs(10 * 60), Duration::from_secs(160 * 60));
+const FIRST_STAY: Duration = Duration::from_secs(10 * 60);
+const LONGEST_STAY: Duration = Duration::from_secs(160 * 60);
 
 /// Notices consumers that have emptied the queue into their own buffers.
 #[derive(Default)]
-pub(super) struct Hoarding(bool);
+pub(super) struct Hoarding {
+    is_warning: bool,
+}
 
 impl Hoarding {
     pub fn warning(&mut self, reading: &Reading) -> Option<String> {
         let each = reading.in_flight.zip(reading.consumers).and_then(|(held, by)| held.checked_div(by.into()));
-        self.0 = each.is_some_and(|each| if self.0 { each > HOARD.1 } else { each >= HOARD.0 && reading.waiting == 0 });
-        self.0.then(|| {
+        self.is_warning = match each {
+            Some(each) if self.is_warning => each > HOARD_UNTIL,
+            Some(each) => each >= HOARD_FROM && reading.waiting == 0,
+            None => false,
+        };
+        self.is_warning.then(|| {
             "consumers hold many unacknowledged messages each, and new workers cannot take those; \
              unless all are running or scheduled for later, lower the workers' prefetch (basic.qos)"
                 .into()
@@ -45,12 +53,14 @@ impl Returns {
         if reading.in_flight.is_some() {
             *self = Self::default();
         } else if reading.consumers.is_some_and(|consumers| consumers > 0) {
-            self.attended = (reading.waiting == 0).then_some(now).or(self.attended);
+            if reading.waiting == 0 {
+                self.attended = Some(now);
+            }
         } else if self.attended.take_if(|seen| now - *seen > RETURN_WINDOW).is_some() {
             // The consumers left, and nothing came back.
             self.stay.take_if(|(since, length)| now - *since >= *length);
         } else if reading.waiting > 0 && self.attended.take().is_some() && !self.stays(now) {
-            self.stay = Some((now, self.stay.map_or(STAY.0, |(_, length)| STAY.1.min(2 * length))));
+            self.stay = Some((now, self.stay.map_or(FIRST_STAY, |(_, length)| LONGEST_STAY.min(2 * length))));
         }
         self.stays(now).then(|| {
             "messages came back when the last worker stopped, so it may hold tasks that are not due yet, \

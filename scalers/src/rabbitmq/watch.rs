@@ -20,12 +20,15 @@ const SPACING: Duration = Duration::from_millis(4);
 #[derive(Default)]
 pub(super) struct Watchers(AtomicU32);
 
-struct Watching<'a>(&'a Watchers, u32);
+struct Watching<'a> {
+    watchers: &'a Watchers,
+    queues: u32,
+}
 
 impl Watchers {
     fn join(&self, queues: u32) -> Watching<'_> {
         self.0.fetch_add(queues, Relaxed);
-        Watching(self, queues)
+        Watching { watchers: self, queues }
     }
 
     /// Waits for the next round. Pools that fall asleep meanwhile lengthen the wait.
@@ -39,7 +42,7 @@ impl Watchers {
 
 impl Drop for Watching<'_> {
     fn drop(&mut self) {
-        self.0.0.fetch_sub(self.1, Relaxed);
+        self.watchers.0.fetch_sub(self.queues, Relaxed);
     }
 }
 

@@ -11,10 +11,9 @@ use redis::{Arg, Cmd, Value, cluster_routing::Slot, cmd};
 
 use super::{
     endpoint::Host,
-    locked,
     node::{Node, Nodes, parse},
 };
-use crate::probe::Fault;
+use crate::{lock, probe::Fault};
 
 const MOST_REDIRECTS: usize = 5;
 
@@ -29,16 +28,16 @@ pub(super) struct Cluster {
 
 impl Cluster {
     pub fn primaries(&self) -> Vec<Host> {
-        locked(&self.members).iter().filter(|(_, is_primary)| **is_primary).map(|(host, _)| host.clone()).collect()
+        lock(&self.members).iter().filter(|(_, is_primary)| **is_primary).map(|(host, _)| host.clone()).collect()
     }
 
     pub fn members(&self) -> Vec<Host> {
-        locked(&self.members).keys().cloned().collect()
+        lock(&self.members).keys().cloned().collect()
     }
 
     /// Learns of the other nodes, to turn to when this one is gone. It does without if the user may not ask.
     pub async fn meet(&self, node: &Arc<Node>) {
-        let before = std::mem::replace(&mut *locked(&self.met_through), Arc::downgrade(node));
+        let before = std::mem::replace(&mut *lock(&self.met_through), Arc::downgrade(node));
         if !node.is_cluster() || before.ptr_eq(&Arc::downgrade(node)) {
             return;
         }
@@ -54,13 +53,13 @@ impl Cluster {
             let hosts = range.iter().skip(2).enumerate();
             members.extend(hosts.filter_map(|(place, member)| Some((host(member)?, place == 0))));
         }
-        *locked(&self.members) = members;
+        *lock(&self.members) = members;
     }
 
     /// Sends a command to the node that holds its key, or that holds `home` if it has none.
     pub async fn send(&self, nodes: &Nodes, entry: &Arc<Node>, home: &str, command: &Cmd) -> Result<Value, Fault> {
         let slot = Slot::for_key(key_of(command).unwrap_or(home.as_bytes()));
-        let owner = locked(&self.owners).get(&slot).and_then(Weak::upgrade).filter(|node| node.is_open());
+        let owner = lock(&self.owners).get(&slot).and_then(Weak::upgrade).filter(|node| node.is_open());
         let mut node = owner.unwrap_or_else(|| entry.clone());
         let mut reply = node.send(command).await?;
         for _ in 0..MOST_REDIRECTS {
@@ -82,8 +81,8 @@ impl Cluster {
     }
 
     fn note_owner(&self, slot: Slot, node: &Arc<Node>) {
-        locked(&self.owners).insert(slot, Arc::downgrade(node));
-        locked(&self.members).insert(node.host.clone(), true);
+        lock(&self.owners).insert(slot, Arc::downgrade(node));
+        lock(&self.members).insert(node.host.clone(), true);
     }
 }
 

@@ -6,7 +6,7 @@ use redis::IntoConnectionInfo;
 
 use super::{
     Framework, FrameworkOptions, RedisProbe,
-    endpoint::{Endpoint, Host, Login, Sentinel, Tls},
+    endpoint::{Endpoint, Host, Login, Sentinel},
     frameworks,
     queue::Queue,
     sorted_set::SortedSet,
@@ -99,12 +99,10 @@ impl RedisConfig {
         Ok(Some(Sentinel { master: named("sentinel_master", master)?, login }))
     }
 
-    fn tls(&self, is_wanted: bool) -> Result<Option<Tls>, InvalidSource> {
+    fn tls(&self, is_wanted: bool) -> Result<Option<TlsFiles>, InvalidSource> {
         let files = [&self.ca_file, &self.cert_file, &self.key_file];
-        // This only checks them. The client takes no ready-made TLS config.
-        TlsFiles::new(files, (!is_wanted).then_some("start `url` with rediss://"))?;
-        let identity = self.cert_file.clone().zip(self.key_file.clone());
-        Ok(is_wanted.then(|| Tls { ca_file: self.ca_file.clone(), identity }))
+        let files = TlsFiles::new(files, (!is_wanted).then_some("start `url` with rediss://"))?;
+        Ok(is_wanted.then_some(files))
     }
 
     fn queue(&self) -> Result<Queue, InvalidSource> {

@@ -7,10 +7,10 @@ use redis::{
     io::tcp::TcpSettings,
 };
 
-use crate::{Secret, probe::Fault};
+use crate::{Secret, probe::Fault, tls_files::TlsFiles};
 
 /// Sources whose endpoints are equal share their connections.
-#[derive(Clone, PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq)]
 pub(super) struct Endpoint {
     pub host: Host,
     /// More nodes of a cluster, or more Sentinels.
@@ -19,7 +19,7 @@ pub(super) struct Endpoint {
     pub sentinel: Option<Sentinel>,
 }
 
-#[derive(Clone, PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq)]
 pub(super) struct Sentinel {
     pub master: String,
     pub login: Login,
@@ -52,19 +52,12 @@ impl fmt::Display for Host {
     }
 }
 
-#[derive(Clone, PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq)]
 pub(super) struct Login {
     pub username: Option<String>,
     pub password: Option<Secret>,
     pub database: i64,
-    pub tls: Option<Tls>,
-}
-
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub(super) struct Tls {
-    pub ca_file: Option<PathBuf>,
-    /// A certificate and its key.
-    pub identity: Option<(PathBuf, PathBuf)>,
+    pub tls: Option<TlsFiles>,
 }
 
 impl Login {
@@ -85,25 +78,23 @@ impl Login {
         let info = address.into_connection_info()?;
         let info = info.set_redis_settings(settings).set_tcp_settings(TcpSettings::default().set_nodelay(true));
         Ok(match &self.tls {
-            Some(tls) => Client::build_with_tls(info, tls.certificates()?)?,
+            Some(tls) => Client::build_with_tls(info, certificates(tls)?)?,
             None => Client::open(info)?,
         })
     }
 }
 
-impl Tls {
-    fn certificates(&self) -> Result<TlsCertificates, Fault> {
-        let read = |key: &str, path: &PathBuf| {
-            fs::read(path).map_err(|error| Fault::new(format!("cannot read `{key}`: {error}"), "Restore the file"))
-        };
-        let root_cert = self.ca_file.as_ref().map(|path| read("ca_file", path)).transpose()?;
-        let client_tls = match &self.identity {
-            Some((certificate, key)) => Some(ClientTlsConfig {
-                client_cert: read("cert_file", certificate)?,
-                client_key: read("key_file", key)?,
-            }),
-            None => None,
-        };
-        Ok(TlsCertificates { client_tls, root_cert })
-    }
+/// The client takes no ready-made TLS config.
+fn certificates(files: &TlsFiles) -> Result<TlsCertificates, Fault> {
+    let read = |key: &str, path: &PathBuf| {
+        fs::read(path).map_err(|error| Fault::new(format!("cannot read `{key}`: {error}"), "Restore the file"))
+    };
+    let root_cert = files.authority.as_ref().map(|path| read("ca_file", path)).transpose()?;
+    let client_tls = match &files.identity {
+        Some((certificate, key)) => {
+            Some(ClientTlsConfig { client_cert: read("cert_file", certificate)?, client_key: read("key_file", key)? })
+        }
+        None => None,
+    };
+    Ok(TlsCertificates { client_tls, root_cert })
 }

@@ -5,10 +5,7 @@ use redis::{
     streams::{StreamInfoConsumer, StreamInfoConsumersReply, StreamPendingCountReply},
 };
 
-use super::{
-    session::Session,
-    stream::{EntryId, Group},
-};
+use super::{entries::EntryId, session::Session, stream::Group};
 use crate::{Activity, Consumer};
 
 /// Redis keeps a dead consumer for ever and cannot page them, so a larger group would hold it up for too long.

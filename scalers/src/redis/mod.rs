@@ -4,6 +4,7 @@ mod clients;
 mod cluster;
 mod config;
 mod endpoint;
+mod entries;
 mod fault;
 mod frameworks;
 mod members;
@@ -17,10 +18,7 @@ mod stream;
 mod survey;
 mod watch;
 
-use std::{
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use redis::RedisResult;
 use tokio::time::{Instant, timeout_at};
@@ -158,9 +156,4 @@ async fn exists(queue: &Queue, reading: &Reading, keys: &[String], session: &mut
         batch.exists(key);
     }
     Ok(!batch.is_empty() && batch.query_async::<Vec<bool>>(session).await?.contains(&true))
-}
-
-/// No code that holds one of these locks leaves its data half changed.
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -6,10 +6,6 @@ use std::{
     time::Duration,
 };
 
-use futures::{
-    FutureExt,
-    future::{BoxFuture, Shared},
-};
 use redis::{
     AsyncConnectionConfig, Cmd, FromRedisValue, ProtocolVersion, PushInfo, PushKind, RedisResult, Value,
     aio::{MultiplexedConnection, SendError},
@@ -17,20 +13,17 @@ use redis::{
 };
 use tokio::{
     sync::watch,
-    time::{Instant, sleep, timeout},
+    time::{sleep, timeout},
 };
 
 use super::{
     endpoint::{Host, Login},
-    locked,
     watch::Watchers,
 };
-use crate::{READ_TIMEOUT, probe::Fault};
+use crate::{READ_TIMEOUT, attempt::Attempt, lock, probe::Fault};
 
 /// A connection that only waits for reports would never notice that its peer is gone.
 const PING_EVERY: Duration = Duration::from_secs(2);
-/// A failure to connect stands for this long, so that a thousand pools do not each try.
-const RETRY_AFTER: Duration = Duration::from_millis(200);
 
 pub(super) struct Node {
     pub host: Host,
@@ -96,7 +89,7 @@ impl Node {
     where
         F: Future<Output = RedisResult<T>>,
     {
-        let connection = locked(&self.connection).clone().ok_or_else(Fault::closed)?;
+        let connection = lock(&self.connection).clone().ok_or_else(Fault::closed)?;
         tokio::select! {
             biased;
             reply = request(connection) => reply.map_err(Fault::from).inspect_err(|fault| self.close(fault.clone())),
@@ -177,20 +170,18 @@ async fn keep(node: Weak<Node>, losses: watch::Receiver<Option<Fault>>, watchers
         _ = loss(losses) => {}
     }
     if let Some(node) = node.upgrade() {
-        locked(&node.connection).take();
+        lock(&node.connection).take();
     }
     if let Some(watchers) = watchers {
         watchers.interrupt();
     }
 }
 
-type Opening = Shared<BoxFuture<'static, Result<Arc<Node>, (Fault, Instant)>>>;
-
 /// At most one connection to each host.
 pub(super) struct Nodes {
     login: Login,
     watchers: Option<Arc<Watchers>>,
-    by_host: Mutex<HashMap<Host, Opening>>,
+    by_host: Mutex<HashMap<Host, Attempt<Node>>>,
 }
 
 impl Nodes {
@@ -200,27 +191,15 @@ impl Nodes {
 
     /// The open connection to `host`, or else a new one, which all who ask meanwhile wait for.
     pub async fn get(&self, host: &Host) -> Result<Arc<Node>, Fault> {
-        let opening = {
-            let mut by_host = locked(&self.by_host);
-            by_host.retain(|_, opening| match opening.peek() {
-                Some(Ok(node)) => node.is_open(),
-                Some(Err((_, failed_at))) => failed_at.elapsed() < RETRY_AFTER,
-                None => true,
-            });
-            by_host.entry(host.clone()).or_insert_with(|| self.start_opening(host.clone())).clone()
+        let open = || {
+            let (host, login, watchers) = (host.clone(), self.login.clone(), self.watchers.clone());
+            Attempt::start(async move { Node::open(host, &login, watchers).await })
         };
-        opening.await.map_err(|(fault, _)| fault)
-    }
-
-    fn start_opening(&self, host: Host) -> Opening {
-        let (login, watchers) = (self.login.clone(), self.watchers.clone());
-        let open = async move {
-            let outcome = timeout(READ_TIMEOUT, Node::open(host, &login, watchers)).await;
-            outcome.unwrap_or_else(|_| Err(Fault::timed_out())).map_err(|fault| (fault, Instant::now()))
+        let node = {
+            let mut by_host = lock(&self.by_host);
+            by_host.retain(|_, attempt| !attempt.is_spent(Node::is_open));
+            by_host.entry(host.clone()).or_insert_with(open).connection()
         };
-        let opening = open.boxed().shared();
-        // It goes on even if the reading that asked for it gives up.
-        tokio::spawn(opening.clone());
-        opening
+        node.await
     }
 }

@@ -12,12 +12,11 @@ use tokio::time::sleep;
 use super::{
     cluster::Cluster,
     endpoint::{Endpoint, Host, Sentinel},
-    locked,
     node::{Node, Nodes},
     survey::Surveys,
     watch::Watchers,
 };
-use crate::{commons::Commons, probe::Fault};
+use crate::{commons::Commons, lock, probe::Fault};
 
 /// How long one host has to answer before the next is asked as well.
 const HEAD_START: Duration = Duration::from_millis(250);
@@ -70,12 +69,12 @@ impl Server {
         }
         // Boxed, or each of a thousand sleeping pools would carry room for it.
         let node = Box::pin(self.find_entry()).await?;
-        *locked(&self.entry) = Arc::downgrade(&node);
+        *lock(&self.entry) = Arc::downgrade(&node);
         Ok(node)
     }
 
     fn open_entry(&self) -> Option<Arc<Node>> {
-        locked(&self.entry).upgrade().filter(|node| node.is_open())
+        lock(&self.entry).upgrade().filter(|node| node.is_open())
     }
 
     async fn find_entry(&self) -> Result<Arc<Node>, Fault> {

@@ -14,11 +14,10 @@ use tokio::{
 
 use super::{
     endpoint::{Host, Login},
-    locked,
     node::{Node, parse},
     similar::Name,
 };
-use crate::probe::Fault;
+use crate::{lock, probe::Fault};
 
 const QUEUE_TYPES: [&str; 3] = ["list", "zset", "stream"];
 /// Keys that one SCAN looks at.
@@ -56,7 +55,7 @@ impl Surveys {
 
     /// Starts one in the background, if it is time.
     pub fn refresh(&self, hosts: impl FnOnce() -> Vec<Host>, login: &Login) {
-        let mut last = locked(&self.last);
+        let mut last = lock(&self.last);
         let pause = match *last {
             Some((began, pause)) if began.elapsed() < pause => return,
             Some((_, pause)) => LAST_PAUSE.min(pause * 2),

@@ -14,7 +14,7 @@ use tokio::{
     time::{Instant, sleep_until},
 };
 
-use super::locked;
+use crate::lock;
 
 /// A key that changes all the time without bringing work, such as a schedule that many queues share,
 /// hastens a few readings at once and then one in each `PACE`.
@@ -51,7 +51,7 @@ impl Signal {
 
 impl Watchers {
     pub fn report_write(&self, key: &[u8]) {
-        for Watcher { signal, owns_key } in locked(&self.0).get(key).into_iter().flatten() {
+        for Watcher { signal, owns_key } in lock(&self.0).get(key).into_iter().flatten() {
             signal.written.fetch_or(*owns_key, SeqCst);
             signal.wake();
         }
@@ -59,14 +59,14 @@ impl Watchers {
 
     /// Writes may go unreported from now on, so every source has to read again.
     pub fn interrupt(&self) {
-        for Watcher { signal, .. } in locked(&self.0).values().flatten() {
+        for Watcher { signal, .. } in lock(&self.0).values().flatten() {
             signal.unbroken.store(false, SeqCst);
             signal.wake();
         }
     }
 
     pub fn is_watched(&self, key: &str) -> bool {
-        locked(&self.0).contains_key(key.as_bytes())
+        lock(&self.0).contains_key(key.as_bytes())
     }
 }
 
@@ -85,7 +85,7 @@ impl Watch {
         let signal = Arc::<Signal>::default();
         for key in own.iter().chain(&shared) {
             let watcher = Watcher { signal: signal.clone(), owns_key: own.contains(key) };
-            locked(&watchers.0).entry(key.clone().into_bytes()).or_default().push(watcher);
+            lock(&watchers.0).entry(key.clone().into_bytes()).or_default().push(watcher);
         }
         Self { watchers, own, shared, signal, paced_until: Instant::now() }
     }
@@ -120,7 +120,7 @@ impl Watch {
 
 impl Drop for Watch {
     fn drop(&mut self) {
-        let mut watchers = locked(&self.watchers.0);
+        let mut watchers = lock(&self.watchers.0);
         for key in self.own.iter().chain(&self.shared).map(String::as_bytes) {
             let Some(of_key) = watchers.get_mut(key) else { continue };
             of_key.retain(|watcher| !Arc::ptr_eq(&watcher.signal, &self.signal));

@@ -57,13 +57,12 @@ struct Point {
 
 impl Metrics {
     pub fn new(account: Arc<Account>, queue: String, are_required: bool) -> Self {
-        let answer = Ok(Points::default());
         Self {
             account,
             queue,
             are_required,
             request: None,
-            answer,
+            answer: Ok(Points::default()),
             due: None,
             pause: PERIOD,
             was_used: false,

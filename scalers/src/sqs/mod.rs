@@ -24,7 +24,8 @@ use crate::{
 };
 
 /// While SQS throttles, the pause between requests doubles from the first of these to the second.
-const THROTTLED_PAUSE: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(16));
+const FIRST_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE: Duration = Duration::from_secs(16);
 
 /// The counts are approximate, and one reply can miss most of a backlog, which would pass for work done. A count that
 /// has halved is believed once this many further requests agree.
@@ -121,8 +122,7 @@ impl SqsProbe {
             request.send().await
         };
         let reply = reply.map_err(|error| fault::of(&error, "Allow sqs:GetQueueAttributes on the queue"));
-        let (shortest, longest) = THROTTLED_PAUSE;
-        let pause = self.throttled.map_or(shortest, |(_, pause)| longest.min(2 * pause));
+        let pause = self.throttled.map_or(FIRST_PAUSE, |(_, pause)| LONGEST_PAUSE.min(2 * pause));
         self.throttled =
             reply.as_ref().is_err_and(|fault| *fault == fault::throttled()).then(|| (Instant::now(), pause));
 

@@ -1,6 +1,6 @@
 use lapin::{
     Channel, Connection, ConnectionProperties,
-    options::QueueDeclareOptions,
+    options::{BasicConsumeOptions, QueueDeclareOptions},
     types::{AMQPValue, FieldTable},
 };
 use reqwest::Method;
@@ -80,6 +80,17 @@ async fn a_quorum_queue_shows_ready_unacknowledged_and_consumers() {
     let _held = queue.take(5).await;
     let mut reader = Reader::new(queue.source());
     reader.settles(|reading| (reading.waiting, reading.in_flight, reading.consumers), (30, Some(5), Some(1))).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn jobs_that_need_no_acknowledgement_are_unknown_and_not_zero() {
+    let (worker, queue) = (Client::new().await, Queue::new(Broker::RabbitMq).await);
+    let auto_ack = BasicConsumeOptions { no_ack: true, ..Default::default() };
+    let subscribing = worker.channel.basic_consume(queue.name().into(), "".into(), auto_ack, Default::default());
+    let _subscription = subscribing.await.unwrap();
+    fill(&queue, 3).await;
+    let reading = Reader::new(queue.source()).until("the deliveries", |reading| reading.completed == Some(3)).await;
+    assert_eq!((reading.waiting, reading.in_flight, reading.needs_consumer), (0, None, None));
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -156,6 +156,13 @@ async fn refusals_are_told_apart_and_a_bad_reply_is_never_zero() {
     }
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn counts_that_the_reply_lacks_are_unknown() {
+    let server = Canned::always("200 OK", &counting(0)).await;
+    let reading = Reader::new(source_at(&server, json!({}))).read().await;
+    assert_eq!((reading.waiting, reading.in_flight, reading.delayed), (0, None, None));
+}
+
 const ROLE: &str = "arn:aws:iam::123456789012:role/reader";
 
 #[tokio::test(flavor = "multi_thread")]

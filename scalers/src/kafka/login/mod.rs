@@ -13,8 +13,7 @@ pub use msk::MskIam;
 pub use oauth::Oauth;
 use rdkafka::client::OAuthToken;
 
-use super::lock;
-use crate::{Secret, probe::Fault};
+use crate::{Secret, lock, probe::Fault};
 
 /// librdkafka is told that a token lasts no longer than this, so that it soon comes back for a newer one.
 const LENT_FOR: Duration = Duration::from_secs(60);
@@ -37,9 +36,14 @@ struct Token {
 pub(super) struct Tokens {
     login: Login,
     token: Mutex<Option<Token>>,
-    /// When to ask again, and how asking last went. Pools wait here for one request rather than each make their own.
-    renewal: tokio::sync::Mutex<(Instant, Result<(), Fault>)>,
+    /// Pools wait here for one request rather than each make their own.
+    renewal: tokio::sync::Mutex<Renewal>,
     signer: msk::Signer,
+}
+
+struct Renewal {
+    due: Instant,
+    last: Result<(), Fault>,
 }
 
 impl Tokens {
@@ -47,7 +51,7 @@ impl Tokens {
         Self {
             login,
             token: Mutex::default(),
-            renewal: (Instant::now(), Ok(())).into(),
+            renewal: Renewal { due: Instant::now(), last: Ok(()) }.into(),
             signer: msk::Signer::default(),
         }
     }
@@ -55,19 +59,19 @@ impl Tokens {
     /// Gets a new token once half of the last one's life has passed. A failure matters only when that one has expired.
     pub async fn renew(&self) -> Result<(), Fault> {
         let mut renewal = self.renewal.lock().await;
-        if Instant::now() >= renewal.0 || (renewal.1.is_ok() && self.current().is_none()) {
+        if Instant::now() >= renewal.due || (renewal.last.is_ok() && self.current().is_none()) {
             let late = |_| Err(Fault::new("no token was obtained in time", "Check `oauth`, or the AWS credentials"));
             *renewal = match tokio::time::timeout(TIME_LIMIT, self.obtain()).await.unwrap_or_else(late) {
                 Ok(token) => {
                     let life = token.expires.duration_since(SystemTime::now()).unwrap_or_default();
                     *lock(&self.token) = Some(token);
-                    let rests = if matches!(self.login, Login::File(_)) { RETRY_AFTER } else { life / 2 };
-                    (Instant::now() + rests, Ok(()))
+                    let rest = if matches!(self.login, Login::File(_)) { RETRY_AFTER } else { life / 2 };
+                    Renewal { due: Instant::now() + rest, last: Ok(()) }
                 }
-                Err(fault) => (Instant::now() + RETRY_AFTER, Err(fault)),
+                Err(fault) => Renewal { due: Instant::now() + RETRY_AFTER, last: Err(fault) },
             };
         }
-        if self.current().is_some() { Ok(()) } else { renewal.1.clone() }
+        if self.current().is_some() { Ok(()) } else { renewal.last.clone() }
     }
 
     async fn obtain(&self) -> Result<Token, Fault> {

@@ -17,9 +17,10 @@ use crate::{
 };
 
 const LARGEST_TOKEN: usize = 64 * 1024;
-/// For a server that does not say how long its tokens last, and the most that is believed.
+/// In seconds, for a server that does not say how long its tokens last.
 const ASSUMED_LIFE: u64 = 120;
 const LONGEST_LIFE: u64 = 86_400;
+const CHECK_URL: &str = "Check `oauth.token_url`";
 
 /// A login with SASL OAUTHBEARER: either `token_file`, or `token_url` with `client_id` and `client_secret`.
 #[derive(Clone, Debug, PartialEq, serde::Deserialize, schemars::JsonSchema)]
@@ -108,8 +109,6 @@ impl ClientCredentials {
         token.ok_or_else(|| Fault::new(format!("{server} gave no token"), CHECK_URL))
     }
 }
-
-const CHECK_URL: &str = "Check `oauth.token_url`";
 
 pub(super) async fn read_token(path: &Path) -> Result<Token, Fault> {
     let fault = |problem: String| Fault::new(format!("{} {problem}", path.display()), "Check `oauth.token_file`");

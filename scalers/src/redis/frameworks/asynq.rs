@@ -3,12 +3,11 @@
 use redis::{RedisResult, cmd, pipe};
 
 use super::{
-    Connection,
     scan::MOST_WORKERS,
     schedule::{Schedule, now},
     unless_paused,
 };
-use crate::{Activity, Consumer, Reading};
+use crate::{Activity, Consumer, Reading, redis::session::Session};
 
 pub(super) struct Asynq {
     prefix: String,
@@ -27,7 +26,7 @@ impl Asynq {
         ["pending", "scheduled", "retry", "groups", "paused"].map(|name| self.key(name)).into()
     }
 
-    pub async fn read(&self, connection: &mut impl Connection) -> RedisResult<Reading> {
+    pub async fn read(&self, connection: &mut Session<'_>) -> RedisResult<Reading> {
         let (pending, oldest, groups, active, completed, paused): (u64, Option<String>, u64, u64, Option<u64>, bool) =
             pipe()
                 .llen(self.key("pending"))
@@ -55,7 +54,7 @@ impl Asynq {
 }
 
 /// Each server's heartbeat is scored by its expiry, and named `asynq:servers:{HOST:PID:ID}`.
-pub(super) async fn consumers(connection: &mut impl Connection) -> RedisResult<Vec<Consumer>> {
+pub(super) async fn consumers(connection: &mut Session<'_>) -> RedisResult<Vec<Consumer>> {
     let mut live = cmd("ZRANGEBYSCORE");
     live.arg("asynq:servers").arg(now()).arg("+inf").arg("LIMIT").arg(0).arg(MOST_WORKERS);
     let mut consumers = Vec::new();

@@ -3,11 +3,10 @@
 use redis::{RedisResult, pipe};
 
 use super::{
-    Connection,
     schedule::{Schedule, Time, now},
     unless_paused,
 };
-use crate::Reading;
+use crate::{Reading, redis::session::Session};
 
 /// A delayed job's score is its due time in milliseconds, with twelve more bits that keep jobs in order.
 const SCORES_PER_SECOND: f64 = 1_000.0 * 4_096.0;
@@ -29,7 +28,7 @@ impl Bullmq {
         ["wait", "prioritized", "delayed", "meta"].map(|name| self.key(name)).into()
     }
 
-    pub async fn read(&self, connection: &mut impl Connection) -> RedisResult<Reading> {
+    pub async fn read(&self, connection: &mut Session<'_>) -> RedisResult<Reading> {
         let (listed, last, prioritized, active, paused, limit): (u64, Option<String>, u64, u64, bool, Option<u32>) =
             pipe()
                 .llen(self.key("wait"))
@@ -55,7 +54,7 @@ impl Bullmq {
     }
 
     /// A job tells only when it was made, which is too early if it was delayed, was tried or waited for children.
-    async fn ready_since(&self, connection: &mut impl Connection, id: &str) -> RedisResult<Option<Time>> {
+    async fn ready_since(&self, connection: &mut Session<'_>, id: &str) -> RedisResult<Option<Time>> {
         let job = self.key(id);
         let (made, options, was_tried, had_children): (Option<f64>, Option<Vec<u8>>, bool, bool) = pipe()
             .hget(&job, "timestamp")

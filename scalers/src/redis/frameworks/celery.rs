@@ -7,11 +7,11 @@ use redis::{RedisResult, cmd, pipe};
 use serde::{Deserialize, de::IgnoredAny};
 
 use super::{
-    Connection, FrameworkOptions,
+    FrameworkOptions,
     scan::{HashSurvey, MOST_ENTRIES, Memo, Survey, too_many_delayed},
     schedule::{Schedule, Time, now, parse_time},
 };
-use crate::{InvalidSource, Reading};
+use crate::{InvalidSource, Reading, redis::session::Session};
 
 /// A list up to this long is read whole. A longer one is sampled first.
 const SHORT_LIST: u64 = 200;
@@ -53,7 +53,7 @@ impl Celery {
         self.lists.iter().map(|(key, _)| key.clone()).collect()
     }
 
-    pub async fn read(&mut self, connection: &mut impl Connection) -> RedisResult<Reading> {
+    pub async fn read(&mut self, connection: &mut Session<'_>) -> RedisResult<Reading> {
         let mut lengths = pipe();
         for (key, _) in &self.lists {
             lengths.llen(key);
@@ -100,7 +100,7 @@ struct ListSurvey {
 }
 
 impl ListSurvey {
-    async fn take(connection: &mut impl Connection, key: &str, length: u64, now: Time) -> RedisResult<Self> {
+    async fn take(connection: &mut Session<'_>, key: &str, length: u64, now: Time) -> RedisResult<Self> {
         let mut survey = Self::default();
         if length > SHORT_LIST {
             survey = Self::sample(connection, key, length).await?;
@@ -114,7 +114,7 @@ impl ListSurvey {
         Ok(survey)
     }
 
-    async fn sample(connection: &mut impl Connection, key: &str, length: u64) -> RedisResult<Self> {
+    async fn sample(connection: &mut Session<'_>, key: &str, length: u64) -> RedisResult<Self> {
         let (mut counted, mut sampled) = (Survey::default(), Survey::default());
         fetch(connection, key, 0, END, &mut counted).await?;
         fetch(connection, key, length - END, END, &mut counted).await?;
@@ -142,7 +142,7 @@ impl ListSurvey {
 
 /// Adds up to `count` tasks to `survey`, from the index `start` on.
 async fn fetch(
-    connection: &mut impl Connection,
+    connection: &mut Session<'_>,
     key: &str,
     mut start: u64,
     count: u64,

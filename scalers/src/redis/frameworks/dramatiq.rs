@@ -5,11 +5,10 @@ use redis::{RedisResult, pipe};
 use serde::Deserialize;
 
 use super::{
-    Connection,
     scan::{HashSurvey, Survey, too_many_delayed},
     schedule::{Time, now},
 };
-use crate::Reading;
+use crate::{Reading, redis::session::Session};
 
 pub(super) struct Dramatiq {
     list: String,
@@ -27,7 +26,7 @@ impl Dramatiq {
         vec![self.list.clone(), self.delayed_key.clone()]
     }
 
-    pub async fn read(&mut self, connection: &mut impl Connection) -> RedisResult<Reading> {
+    pub async fn read(&mut self, connection: &mut Session<'_>) -> RedisResult<Reading> {
         let (ready, unacknowledged, delayed): (u64, u64, u64) = pipe()
             .llen(&self.list)
             .hlen(format!("{}.msgs", self.list))

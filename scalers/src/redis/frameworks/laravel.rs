@@ -3,11 +3,8 @@
 use redis::{RedisResult, pipe};
 use serde::Deserialize;
 
-use super::{
-    Connection,
-    schedule::{Schedule, Time, now},
-};
-use crate::Reading;
+use super::schedule::{Schedule, Time, now};
+use crate::{Reading, redis::session::Session};
 
 pub(super) struct Laravel {
     list: String,
@@ -24,7 +21,7 @@ impl Laravel {
         vec![self.list.clone(), self.delayed.clone()]
     }
 
-    pub async fn read(&self, connection: &mut impl Connection) -> RedisResult<Reading> {
+    pub async fn read(&self, connection: &mut Session<'_>) -> RedisResult<Reading> {
         let (ready, oldest, reserved): (u64, Option<Vec<u8>>, u64) = pipe()
             .llen(&self.list)
             .lindex(&self.list, 0)

@@ -13,12 +13,12 @@ mod scan;
 mod schedule;
 mod sidekiq;
 
-use redis::{RedisResult, aio::ConnectionLike};
+use redis::RedisResult;
 
 use self::{
     asynq::Asynq, bullmq::Bullmq, celery::Celery, dramatiq::Dramatiq, laravel::Laravel, rq::Rq, sidekiq::Sidekiq,
 };
-use crate::{Consumer, InvalidSource, Reading, error::named};
+use crate::{Consumer, InvalidSource, Reading, error::named, redis::session::Session};
 
 /// A job framework.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize, schemars::JsonSchema)]
@@ -65,10 +65,6 @@ enum Layout {
     Laravel(Laravel),
 }
 
-trait Connection: ConnectionLike + Send {}
-
-impl<C: ConnectionLike + Send> Connection for C {}
-
 impl Reader {
     pub fn new(
         framework: Framework,
@@ -96,7 +92,7 @@ impl Reader {
         }))
     }
 
-    pub async fn read(&mut self, connection: &mut (impl ConnectionLike + Send)) -> RedisResult<Reading> {
+    pub async fn read(&mut self, connection: &mut Session<'_>) -> RedisResult<Reading> {
         match &mut self.0 {
             Layout::Celery(queue) => queue.read(connection).await,
             Layout::Sidekiq(queue) => queue.read(connection).await,
@@ -109,7 +105,7 @@ impl Reader {
     }
 
     /// The workers, where heartbeats name their hosts.
-    pub async fn consumers(&mut self, connection: &mut (impl ConnectionLike + Send)) -> RedisResult<Vec<Consumer>> {
+    pub async fn consumers(&mut self, connection: &mut Session<'_>) -> RedisResult<Vec<Consumer>> {
         match &self.0 {
             Layout::Sidekiq(queue) => queue.consumers(connection).await,
             Layout::Rq(queue) => queue.consumers(connection).await,

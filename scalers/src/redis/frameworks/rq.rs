@@ -5,12 +5,11 @@ use std::collections::HashMap;
 use redis::{RedisResult, cmd, pipe};
 
 use super::{
-    Connection,
     scan::members,
     schedule::{Schedule, Time, now, parse_time},
     unless_paused,
 };
-use crate::{Activity, Consumer, Reading};
+use crate::{Activity, Consumer, Reading, redis::session::Session};
 
 /// A scheduler looks for due jobs every second, so none runs if a job is this late.
 const OVERDUE: Time = 30.0;
@@ -38,7 +37,7 @@ impl Rq {
         vec![self.key("queue"), self.key("scheduled"), self.suspended_key()]
     }
 
-    pub async fn read(&self, connection: &mut impl Connection) -> RedisResult<Reading> {
+    pub async fn read(&self, connection: &mut Session<'_>) -> RedisResult<Reading> {
         let list = self.key("queue");
         let (ready, first, taken, started, suspended): (u64, Option<String>, u64, u64, bool) = pipe()
             .llen(&list)
@@ -65,13 +64,13 @@ impl Rq {
         Ok(unless_paused(reading, suspended))
     }
 
-    async fn lacks_scheduler(&self, connection: &mut impl Connection) -> RedisResult<bool> {
+    async fn lacks_scheduler(&self, connection: &mut Session<'_>) -> RedisResult<bool> {
         let (has_workers, has_scheduler): (bool, bool) =
             pipe().exists(self.key("workers")).exists(self.key("scheduler-lock")).query_async(connection).await?;
         Ok(has_workers && !has_scheduler)
     }
 
-    pub async fn consumers(&self, connection: &mut impl Connection) -> RedisResult<Vec<Consumer>> {
+    pub async fn consumers(&self, connection: &mut Session<'_>) -> RedisResult<Vec<Consumer>> {
         let mut consumers = Vec::new();
         for batch in members(connection, &self.key("workers")).await?.chunks(WORKERS_AT_ONCE) {
             let mut workers = pipe();

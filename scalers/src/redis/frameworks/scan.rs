@@ -8,10 +8,8 @@ use std::{
 
 use redis::{RedisResult, cmd};
 
-use super::{
-    Connection,
-    schedule::{Schedule, Time},
-};
+use super::schedule::{Schedule, Time};
+use crate::redis::session::Session;
 
 /// The most that one scan fetches.
 pub(super) const MOST_ENTRIES: u64 = 2_000;
@@ -67,7 +65,7 @@ impl Survey {
 
     /// Surveys the values of a hash. `time_of` gives nothing for a job of another queue.
     pub async fn of_hash(
-        connection: &mut impl Connection,
+        connection: &mut Session<'_>,
         key: &str,
         time_of: impl Fn(&[u8]) -> Option<Time>,
     ) -> RedisResult<Self> {
@@ -116,22 +114,28 @@ impl<T> Memo<T> {
 #[derive(Default)]
 pub(super) struct HashSurvey {
     memo: Memo<Survey>,
-    readings: u64,
+    short_readings: u64,
 }
 
 impl HashSurvey {
     pub async fn get(
         &mut self,
-        connection: &mut impl Connection,
+        connection: &mut Session<'_>,
         key: &str,
         length: u64,
         time_of: impl Fn(&[u8]) -> Option<Time>,
     ) -> RedisResult<&Survey> {
-        self.readings += u64::from((1..=PAGE_ENTRIES).contains(&length));
+        if (1..=PAGE_ENTRIES).contains(&length) {
+            self.short_readings += 1;
+        }
         // Past the limit, one sample is as good as the next.
-        let signature = (length.min(MOST_ENTRIES + PAGE_ENTRIES), self.readings);
-        let scan =
-            async { if length == 0 { Ok(Survey::default()) } else { Survey::of_hash(connection, key, time_of).await } };
+        let signature = (length.min(MOST_ENTRIES + PAGE_ENTRIES), self.short_readings);
+        let scan = async {
+            match length {
+                0 => Ok(Survey::default()),
+                _ => Survey::of_hash(connection, key, time_of).await,
+            }
+        };
         self.memo.get(signature, scan).await
     }
 }
@@ -142,6 +146,6 @@ pub(super) fn too_many_delayed() -> String {
 }
 
 /// The members of a set of workers.
-pub(super) async fn members(connection: &mut impl Connection, key: &str) -> RedisResult<Vec<String>> {
+pub(super) async fn members(connection: &mut Session<'_>, key: &str) -> RedisResult<Vec<String>> {
     cmd("SRANDMEMBER").arg(key).arg(MOST_WORKERS).query_async(connection).await
 }

@@ -7,8 +7,7 @@ use std::{
 
 use redis::{RedisResult, pipe};
 
-use super::Connection;
-use crate::Reading;
+use crate::{Reading, redis::session::Session};
 
 /// Seconds since 1970.
 pub(super) type Time = f64;
@@ -49,7 +48,7 @@ impl Schedule {
     }
 
     /// Of a sorted set that holds one queue's jobs, scored by their due time in units of `1 / per_second`.
-    pub async fn of_set(connection: &mut impl Connection, key: &str, per_second: f64, now: Time) -> RedisResult<Self> {
+    pub async fn of_set(connection: &mut Session<'_>, key: &str, per_second: f64, now: Time) -> RedisResult<Self> {
         let limit = now * per_second;
         let (all, due): (u64, u64) = pipe().zcard(key).zcount(key, "-inf", limit).query_async(connection).await?;
         if all == 0 {

@@ -6,12 +6,11 @@ use redis::{RedisResult, cmd, pipe};
 use serde::Deserialize;
 
 use super::{
-    Connection,
     scan::{MOST_WORKERS, Memo, Survey, members},
     schedule::{Schedule, Time, now},
     unless_paused,
 };
-use crate::{Activity, Consumer, Reading};
+use crate::{Activity, Consumer, Reading, redis::session::Session};
 
 const HEARTBEAT: Duration = Duration::from_secs(10);
 /// Redis runs a pipeline without a break, and a process's work comes with its payloads.
@@ -60,7 +59,7 @@ impl Sidekiq {
         vec![self.list.clone(), self.key("schedule"), self.key("retry"), self.key("paused")]
     }
 
-    pub async fn read(&mut self, connection: &mut impl Connection) -> RedisResult<Reading> {
+    pub async fn read(&mut self, connection: &mut Session<'_>) -> RedisResult<Reading> {
         let (ready, oldest, paused): (u64, Option<Vec<u8>>, bool) = pipe()
             .llen(&self.list)
             .lindex(&self.list, -1)
@@ -79,7 +78,7 @@ impl Sidekiq {
     }
 
     /// A fetch removes the job, so only heartbeats show it.
-    async fn running(&self, connection: &mut impl Connection) -> RedisResult<Option<u64>> {
+    async fn running(&self, connection: &mut Session<'_>) -> RedisResult<Option<u64>> {
         let processes = members(connection, &self.key("processes")).await?;
         let mut running = 0;
         for batch in processes.chunks(PROCESSES_AT_ONCE) {
@@ -94,7 +93,7 @@ impl Sidekiq {
         Ok((running > 0 || processes.len() < MOST_WORKERS).then_some(running))
     }
 
-    pub async fn consumers(&self, connection: &mut impl Connection) -> RedisResult<Vec<Consumer>> {
+    pub async fn consumers(&self, connection: &mut Session<'_>) -> RedisResult<Vec<Consumer>> {
         let mut consumers = Vec::new();
         for batch in members(connection, &self.key("processes")).await?.chunks(PROCESSES_AT_ONCE) {
             let mut busy = pipe();
@@ -115,7 +114,7 @@ impl Sidekiq {
 
 /// The jobs of `queue` in a sorted set that all queues share. Only its earliest entries are looked into.
 async fn share_of(
-    connection: &mut impl Connection,
+    connection: &mut Session<'_>,
     key: &str,
     queue: &str,
     memo: &mut Memo<Survey>,
@@ -138,7 +137,7 @@ async fn share_of(
     Ok(Schedule { due, later: seen.later + survey.scale(survey.times.len() as u64, unseen_later), ..seen })
 }
 
-async fn earliest(connection: &mut impl Connection, key: &str, queue: &str, length: u64) -> RedisResult<Survey> {
+async fn earliest(connection: &mut Session<'_>, key: &str, queue: &str, length: u64) -> RedisResult<Survey> {
     let (mut survey, mut start) = (Survey::default(), 0);
     while start < length
         && let Some(count) = survey.next_page()
