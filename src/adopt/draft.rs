@@ -1,89 +1,11 @@
 //! A config on its way to being written, with its comments.
 
-use std::{collections::BTreeMap, fmt, path::Path};
+use std::{collections::BTreeMap, path::Path};
 
+use super::keys::{Keys, Setting, quoted};
 use crate::config::Config;
 
 const LONGEST_POOL_NAME: usize = 59;
-
-/// Keys in the order of writing.
-#[derive(Clone, Default, PartialEq)]
-pub struct Keys(Vec<(String, Setting, &'static str)>);
-
-#[derive(Clone, PartialEq)]
-pub enum Setting {
-    /// Text in which `${…}` is a reference.
-    Template(String),
-    List(Vec<String>),
-    Map(Keys),
-}
-
-impl<T: AsRef<str>> From<T> for Setting {
-    fn from(literal: T) -> Self {
-        Self::Template(escaped(literal.as_ref()))
-    }
-}
-
-impl Setting {
-    pub fn number(number: impl fmt::Display) -> Self {
-        Self::Template(number.to_string())
-    }
-
-    pub fn list(literals: &[String]) -> Self {
-        Self::List(literals.iter().map(|literal| escaped(literal)).collect())
-    }
-
-    /// With a default, so that the config can be checked before its variables are set.
-    pub fn variable(name: &str, default: &str) -> Self {
-        Self::Template(format!("${{{name}:-{default}}}"))
-    }
-}
-
-impl fmt::Display for Setting {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Template(text) => f.write_str(&quoted(text)),
-            Self::List(items) => write!(f, "[{}]", Vec::from_iter(items.iter().map(|item| quoted(item))).join(", ")),
-            Self::Map(keys) => {
-                let pairs = keys.0.iter().map(|(key, value, _)| format!("{}: {value}", quoted(key)));
-                write!(f, "{{ {} }}", Vec::from_iter(pairs).join(", "))
-            }
-        }
-    }
-}
-
-impl Keys {
-    pub fn of_type(kind: &str) -> Self {
-        Self::default().with("type", kind)
-    }
-
-    pub fn with(self, key: &str, value: impl Into<Setting>) -> Self {
-        self.explained(key, value, "")
-    }
-
-    pub fn maybe(self, key: &str, value: Option<impl Into<Setting>>) -> Self {
-        value.into_iter().fold(self, |keys, value| keys.with(key, value))
-    }
-
-    /// Sets a key, in place of any value that it had.
-    pub fn explained(mut self, key: &str, value: impl Into<Setting>, comment: &'static str) -> Self {
-        self.0.retain(|(other, ..)| other != key);
-        self.0.push((key.to_owned(), value.into(), comment));
-        self
-    }
-
-    /// These keys as one value, if there are any.
-    pub fn nested(self) -> Option<Setting> {
-        (!self.0.is_empty()).then_some(Setting::Map(self))
-    }
-
-    fn lines(&self) -> impl Iterator<Item = String> {
-        self.0.iter().map(|(key, value, comment)| match *comment {
-            "" => format!("{key}: {value}"),
-            _ => format!("{:<17} # {comment}", format!("{key}: {value}")),
-        })
-    }
-}
 
 /// A pool that scales a Compose service.
 #[derive(Default)]
@@ -116,8 +38,7 @@ impl Pool {
     }
 
     fn lines(&self) -> Vec<String> {
-        let mut target = Keys::of_type("compose").with("service", &self.service);
-        target.0.extend(self.target.0.clone());
+        let target = Keys::of_type("compose").with("service", &self.service).and(&self.target);
         let mut lines = Vec::from_iter(self.notes.iter().map(|note| comment(note)));
         lines.extend(section("source", &self.sources));
         lines.push(format!("target: {}", Setting::Map(target)));
@@ -176,8 +97,8 @@ impl Draft {
     fn free_name(&self, wanted: &str) -> String {
         let name = wanted.replace(|c: char| !c.is_ascii_alphanumeric() && !"._-".contains(c), "-");
         let name = String::from_iter(name.trim_start_matches(['.', '_', '-']).chars().take(LONGEST_POOL_NAME));
-        let numbered = (1..).map(|n| if n == 1 { name.clone() } else { format!("{name}-{n}") });
-        numbered.into_iter().find(|name| !self.pools.contains_key(name)).unwrap_or_default()
+        let mut numbered = (1..).map(|n| if n == 1 { name.clone() } else { format!("{name}-{n}") });
+        numbered.find(|name| !self.pools.contains_key(name)).unwrap_or_default()
     }
 
     pub fn variables(&self) -> BTreeMap<&String, &String> {
@@ -211,18 +132,6 @@ impl Draft {
 pub fn variable_name(parts: &[&str]) -> String {
     let name = parts.join("_").to_ascii_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
     if name.starts_with(|c: char| c.is_ascii_digit()) { format!("_{name}") } else { name }
-}
-
-pub fn escaped(literal: &str) -> String {
-    literal.replace('$', "$$")
-}
-
-/// A YAML scalar that stays this text, also inside `{ }`.
-pub fn quoted(text: &str) -> String {
-    let is_plain = text.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || "._-/%".contains(c))
-        && !text.eq_ignore_ascii_case("null");
-    if is_plain { text.to_owned() } else { serde_json::Value::from(text).to_string() }
 }
 
 fn comment(text: &str) -> String {

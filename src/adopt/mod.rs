@@ -4,6 +4,7 @@ mod address;
 mod draft;
 pub mod init;
 pub mod keda;
+mod keys;
 pub mod reference;
 pub mod schema;
 mod yaml;

@@ -113,10 +113,9 @@ fn widen(schema: &mut Value) {
     } else if has_type(schema, "array") {
         let list = json!({ "type": ["array", "null"], "items": schema["items"] });
         schema["anyOf"] = json!([list, schema["items"]]);
-        schema
-            .as_object_mut()
-            .into_iter()
-            .for_each(|keywords| keywords.retain(|key, _| key != "type" && key != "items"));
+        if let Some(keywords) = schema.as_object_mut() {
+            keywords.retain(|key, _| key != "type" && key != "items");
+        }
     } else if has_type(schema, "object") {
         allow(schema, &["null"]);
         allow_secret_files(schema);

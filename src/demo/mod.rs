@@ -7,7 +7,6 @@ mod view;
 mod worker;
 
 use std::{
-    future::Future,
     net::Ipv4Addr,
     path::Path,
     time::{Duration, Instant},

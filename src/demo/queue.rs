@@ -4,7 +4,7 @@ use std::{
     collections::VecDeque,
     io,
     net::SocketAddr,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex},
     time::{Duration, Instant},
 };
 
@@ -12,6 +12,8 @@ use axum::{Json, Router, routing::get};
 use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
+
+use crate::lock;
 
 #[derive(Clone, Default)]
 pub struct Queue(Arc<Mutex<State>>);
@@ -48,7 +50,7 @@ pub fn source(address: SocketAddr) -> Value {
 impl Queue {
     /// Adds jobs until this many have arrived in all.
     pub fn fill_to(&self, arrived: u64) {
-        let mut state = self.state();
+        let mut state = lock(&self.0);
         while state.arrived < arrived {
             state.waiting.push_back(Instant::now());
             state.arrived += 1;
@@ -56,28 +58,24 @@ impl Queue {
     }
 
     pub fn take(&self) -> Option<Job> {
-        let mut state = self.state();
+        let mut state = lock(&self.0);
         let arrived = state.waiting.pop_front()?;
         state.longest_wait = state.longest_wait.max(arrived.elapsed());
         Some(Job { queue: self.clone(), arrived, done: false })
     }
 
     pub fn counts(&self) -> Counts {
-        let State { ref waiting, arrived, completed, .. } = *self.state();
+        let State { ref waiting, arrived, completed, .. } = *lock(&self.0);
         let waiting = waiting.len() as u64;
         Counts { waiting, in_flight: arrived - completed - waiting, arrived, completed }
     }
 
     pub fn longest_wait(&self) -> Duration {
-        self.state().longest_wait
+        lock(&self.0).longest_wait
     }
 
     pub async fn publish_counts(self, listener: TcpListener) -> io::Result<()> {
         axum::serve(listener, Router::new().route("/", get(async move || Json(self.counts())))).await
-    }
-
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -96,7 +94,7 @@ impl Job {
 
 impl Drop for Job {
     fn drop(&mut self) {
-        let mut state = self.queue.state();
+        let mut state = lock(&self.queue.0);
         if self.done {
             state.completed += 1;
         } else {

@@ -1,13 +1,14 @@
 //! Which broker a worker talks to, and how to reach it.
 
-use super::project::{Service, interpolate};
+use std::fmt;
+
+use super::{project::Service, variables::interpolate};
 use crate::adopt::{
     address::Address,
-    draft::{Keys, Pool, Setting, variable_name},
+    draft::{Pool, variable_name},
+    keys::{Keys, Setting},
     yaml::{comma_separated, text},
 };
-
-const BY_IMAGE: &str = "the image of";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
@@ -53,12 +54,43 @@ impl Kind {
     }
 }
 
+/// What a guess rests on.
+#[derive(PartialEq)]
+pub enum Evidence {
+    Command,
+    Variable(String),
+    ImageOf(String),
+}
+
+impl Evidence {
+    fn variable(&self) -> String {
+        match self {
+            Self::Variable(name) => name.to_uppercase(),
+            Self::Command | Self::ImageOf(_) => String::new(),
+        }
+    }
+
+    /// Whether it is a variable with one of `words` in its name.
+    fn says(&self, words: &[&str]) -> bool {
+        words.iter().any(|word| self.variable().contains(word))
+    }
+}
+
+impl fmt::Display for Evidence {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Command => f.write_str("its command"),
+            Self::Variable(name) => f.write_str(name),
+            Self::ImageOf(service) => write!(f, "the image of `{service}`"),
+        }
+    }
+}
+
 pub struct Broker<'a> {
     pub kind: Kind,
     /// Its service, if it runs in the project.
     pub service: Option<&'a Service>,
-    /// What the guess rests on.
-    pub evidence: String,
+    pub evidence: Evidence,
     address: Address,
     bootstrap: Vec<String>,
 }
@@ -67,46 +99,46 @@ impl<'a> Broker<'a> {
     /// The worker's own settings are believed first, then the project's images.
     pub fn of(worker: &Service, services: &'a [Service], possible: &[Kind]) -> Option<Self> {
         let in_command = worker.words.iter().map(|word| {
-            ("its command", word.strip_prefix("--").and_then(|option| option.split_once('=')).map_or(&**word, |o| o.1))
+            let option = word.strip_prefix("--").and_then(|option| option.split_once('='));
+            (Evidence::Command, option.map_or(word.as_str(), |(_, value)| value))
         });
-        let in_environment = worker.environment.iter().map(|(name, value)| (name.as_str(), value.as_str()));
-        let named = in_command.chain(in_environment).filter_map(|(name, value)| Self::named(name, value, services));
-        let named = named.filter(|broker| possible.contains(&broker.kind)).min_by_key(Self::doubt);
-        let by_image = || {
-            let brokers = services.iter().filter_map(|service| Some((Kind::of_image(service)?, service)));
-            let rank = |(kind, service): &(Kind, &Service)| {
-                let is_mentioned = worker.environment.values().any(|value| *value == service.name);
-                // Beside another broker, Redis is more often the cache.
-                (!is_mentioned, !worker.names("depends_on").contains(&service.name), *kind == Kind::Redis)
-            };
-            let (kind, service) = brokers.filter(|(kind, _)| possible.contains(kind)).min_by_key(rank)?;
-            let evidence = format!("{BY_IMAGE} `{}`", service.name);
-            let address = Address::parse(&kind.url_on(service))?;
-            Some(Self {
-                kind,
-                service: Some(service),
-                evidence,
-                bootstrap: vec![address.url.authority().into()],
-                address,
-            })
-        };
-        match named {
-            Some(broker) if broker.serves_something_else() => by_image().or(Some(broker)),
-            named => named.or_else(by_image),
+        let in_environment =
+            worker.environment.iter().map(|(name, value)| (Evidence::Variable(name.clone()), value.as_str()));
+        let named = in_command.chain(in_environment).filter_map(|(place, value)| Self::named(place, value, services));
+        match named.filter(|broker| possible.contains(&broker.kind)).min_by_key(Self::doubt) {
+            Some(broker) if !broker.serves_something_else() => Some(broker),
+            doubtful => Self::by_image(worker, services, possible).or(doubtful),
         }
     }
 
-    fn named(name: &str, value: &str, services: &'a [Service]) -> Option<Self> {
-        let upper = name.to_uppercase();
-        let has = |parts: &[&str]| parts.iter().any(|part| upper.contains(part));
+    fn by_image(worker: &Service, services: &'a [Service], possible: &[Kind]) -> Option<Self> {
+        let brokers = services.iter().filter_map(|service| Some((Kind::of_image(service)?, service)));
+        let doubt = |(kind, service): &(Kind, &Service)| {
+            let is_mentioned = worker.environment.values().any(|value| *value == service.name);
+            // Beside another broker, Redis is more often the cache.
+            (!is_mentioned, !worker.names("depends_on").contains(&service.name), *kind == Kind::Redis)
+        };
+        let (kind, service) = brokers.filter(|(kind, _)| possible.contains(kind)).min_by_key(doubt)?;
+        let address = Address::parse(&kind.url_on(service))?;
+        let bootstrap = vec![address.url.authority().into()];
+        Some(Self {
+            kind,
+            service: Some(service),
+            evidence: Evidence::ImageOf(service.name.clone()),
+            address,
+            bootstrap,
+        })
+    }
+
+    fn named(evidence: Evidence, value: &str, services: &'a [Service]) -> Option<Self> {
         let on_host = |host: &str| {
             services.iter().find(|s| s.name == host || s.spec["container_name"] == host || s.spec["hostname"] == host)
         };
         let url = match value.contains("://") {
             true => value.split(';').next()?.to_owned(),
-            false if upper.ends_with("REDIS_HOST") => format!("redis://{value}"),
-            false if upper.ends_with("RABBITMQ_HOST") => format!("amqp://{value}"),
-            false if has(&["BOOTSTRAP", "BROKER"]) && value.contains(':') => {
+            false if evidence.variable().ends_with("REDIS_HOST") => format!("redis://{value}"),
+            false if evidence.variable().ends_with("RABBITMQ_HOST") => format!("amqp://{value}"),
+            false if evidence.says(&["BOOTSTRAP", "BROKER"]) && value.contains(':') => {
                 format!("kafka://{}", value.split(',').next()?)
             }
             false => return None,
@@ -117,35 +149,35 @@ impl<'a> Broker<'a> {
             "redis" | "rediss" | "valkey" | "valkeys" => Kind::Redis,
             "amqp" | "amqps" | "pyamqp" => Kind::Rabbitmq,
             "kafka" | "plaintext" if address.password.is_none() && address.url.port().is_some() => Kind::Kafka,
-            "http" | "https" if has(&["SQS", "QUEUE_URL"]) || address.url.host_str()?.starts_with("sqs.") => Kind::Sqs,
+            "http" | "https" if evidence.says(&["SQS", "QUEUE_URL"]) || address.url.host_str()?.starts_with("sqs.") => {
+                Kind::Sqs
+            }
             "http" if service.and_then(Kind::of_image) == Some(Kind::Sqs) => Kind::Sqs,
             _ => return None,
         };
-        let mut bootstrap = comma_separated(value);
-        if value.contains(['@', '/']) {
-            bootstrap = vec![address.url.authority().into()];
-        }
-        Some(Self { kind, service, evidence: name.to_owned(), address, bootstrap })
+        let bootstrap =
+            if value.contains(['@', '/']) { vec![address.url.authority().into()] } else { comma_separated(value) };
+        Some(Self { kind, service, evidence, address, bootstrap })
     }
 
     /// Whether the worker's settings name this broker, and hide no other behind a variable that is not set.
     pub fn is_sure(&self, worker: &Service) -> bool {
         let hides_one =
             worker.environment.iter().any(|(name, value)| name.contains("BROKER_URL") && value.starts_with('$'));
-        !self.evidence.starts_with(BY_IMAGE) && !self.serves_something_else() && !hides_one
+        !matches!(self.evidence, Evidence::ImageOf(_)) && !self.serves_something_else() && !hides_one
     }
 
     fn serves_something_else(&self) -> bool {
-        ["RESULT", "BACKEND", "CACHE", "SESSION"].iter().any(|word| self.evidence.to_uppercase().contains(word))
+        self.evidence.says(&["RESULT", "BACKEND", "CACHE", "SESSION"])
     }
 
+    /// The gravest reason comes first.
     fn doubt(&self) -> impl Ord + use<> {
-        let says = |word: &str| self.evidence.to_uppercase().contains(word);
         let names_a_queue = self.queue_url().is_some();
-        let is_for_jobs = says("BROKER") || says("QUEUE");
-        let is_for_failures = says("DLQ") || says("DEAD");
+        let is_for_jobs = self.evidence.says(&["BROKER", "QUEUE"]);
+        let is_for_failures = self.evidence.says(&["DLQ", "DEAD"]);
         (
-            !says("ITS COMMAND"),
+            self.evidence != Evidence::Command,
             self.serves_something_else(),
             is_for_failures,
             !names_a_queue,

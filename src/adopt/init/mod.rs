@@ -4,6 +4,7 @@ mod broker;
 mod pool;
 mod project;
 mod sidecar;
+mod variables;
 mod worker;
 
 use std::{
@@ -17,7 +18,7 @@ use anyhow::Context;
 use self::{
     broker::{Broker, Kind},
     project::Service,
-    sidecar::Sidecar,
+    sidecar::{CONFIG_IN_IMAGE, Sidecar},
     worker::Worker,
 };
 use super::{Unusable, draft::Draft};
@@ -52,7 +53,7 @@ pub fn run(options: &Options, config: Option<&Path>) -> anyhow::Result<String> {
     let (draft, sidecar) = guess(&services, &options.workers).map_err(|problem| Unusable::file(&files[0], problem))?;
 
     // The image names its own config in TIDEGATE_CONFIG, and a file written there would go with the container.
-    let config = config.filter(|path| !(in_container() && *path == Path::new(sidecar::CONFIG_IN_IMAGE)));
+    let config = config.filter(|path| !(in_container() && *path == Path::new(CONFIG_IN_IMAGE)));
     let config = config.map_or_else(|| folder.join("tidegate.yaml"), Path::to_owned);
     let whole = std::path::absolute(&config)?;
     let mounted = Path::new(".").join(whole.strip_prefix(std::path::absolute(folder.join("."))?).unwrap_or(&whole));
@@ -69,8 +70,11 @@ pub fn run(options: &Options, config: Option<&Path>) -> anyhow::Result<String> {
     let written = Vec::from_iter(outputs.iter().map(|(path, _)| path.display().to_string())).join(" and ");
     let all = files.iter().chain(outputs.get(1).map(|(path, _)| path));
     let compose = format!("docker compose{}", String::from_iter(all.map(|file| format!(" -f {}", file.display()))));
-    let mount =
-        if has_sidecar { "Mount the config in your `tidegate` service, at /etc/tidegate/tidegate.yaml.\n" } else { "" };
+    let mount = if has_sidecar {
+        format!("Mount the config in your `tidegate` service, at {CONFIG_IN_IMAGE}.\n")
+    } else {
+        String::new()
+    };
     Ok(format!(
         "{}\n\nWrote {written}.\n{mount}Read the config, put any variables in .env, then:\n  {compose} up -d\n  {compose} exec tidegate tidegate check",
         draft.report()

@@ -6,7 +6,8 @@ use super::{
     worker::{Worker, options},
 };
 use crate::adopt::{
-    draft::{Keys, Pool, Setting},
+    draft::Pool,
+    keys::{Keys, Setting},
     yaml::{entries, items, text},
 };
 

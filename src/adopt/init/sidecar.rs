@@ -3,7 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::project::Service;
-use crate::adopt::draft::{Draft, escaped, quoted};
+use crate::adopt::{
+    draft::Draft,
+    keys::{escaped, quoted},
+};
 
 pub const CONFIG_IN_IMAGE: &str = "/etc/tidegate/tidegate.yaml";
 const AWS_VARIABLES: [&str; 3] = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"];

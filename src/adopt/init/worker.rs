@@ -107,12 +107,12 @@ impl Worker {
 
 fn looks_like_a_worker(service: &Service) -> bool {
     let name = service.name.to_lowercase();
-    let scripts = service.words.iter().filter(|word| !word.starts_with('-') && !word.contains("://"));
+    let mut scripts = service.words.iter().filter(|word| !word.starts_with('-') && !word.contains("://"));
     let is_one = |text: &str| ["worker", "consume", "sidekiq"].iter().any(|part| text.contains(part));
     let has_another_job = ["beat", "flower", "gunicorn", "uvicorn", "uwsgi", "scheduler"]
         .iter()
         .any(|job| name.contains(job) || service.has_word(job));
-    (is_one(&name) || name == "celery" || scripts.into_iter().any(|word| is_one(word)))
+    (is_one(&name) || name == "celery" || scripts.any(|word| is_one(word)))
         && !has_another_job
         && Kind::of_image(service).is_none()
 }

@@ -2,7 +2,8 @@
 
 use super::parameters::{Parameter, Parameters, missing};
 use crate::adopt::{
-    draft::{Keys, Pool, Setting, escaped},
+    draft::Pool,
+    keys::{Keys, Setting, escaped},
     yaml::comma_separated,
 };
 
@@ -76,7 +77,7 @@ pub fn prometheus(metric_type: Option<String>, given: &mut Parameters<'_>) -> Me
         .with("query", &query)
         .maybe("total", is_total.then_some("true"))
         .with("target", Setting::number(threshold))
-        .maybe("token", uses("bearer").then(|| needed_secret(given, "bearerToken")).transpose()?)
+        .maybe("token", uses("bearer").then(|| given.required_secret("bearerToken")).transpose()?)
         .maybe("headers", headers(given, uses("custom"))?);
     if given.choice("ignoreNullValues").as_deref() == Some("false") {
         return Ok(keys);
@@ -127,12 +128,7 @@ fn headers(given: &mut Parameters<'_>, logs_in: bool) -> Result<Option<Setting>,
                 STAND_IN_HEADER.into()
             }
         };
-        headers = headers.with(&name, needed_secret(given, "customAuthValue")?);
+        headers = headers.with(&name, given.required_secret("customAuthValue")?);
     }
     Ok(headers.nested())
-}
-
-fn needed_secret(given: &mut Parameters<'_>, key: &str) -> Result<Setting, String> {
-    let secret = given.take(key).ok_or_else(|| missing(key))?;
-    Ok(given.concealed(secret, key, "unset"))
 }

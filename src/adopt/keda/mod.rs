@@ -13,7 +13,8 @@ use serde_json::Value;
 use self::{objects::Objects, parameters::Parameters};
 use super::{
     Unusable,
-    draft::{Draft, Keys, Pool, Setting},
+    draft::{Draft, Pool},
+    keys::{Keys, Setting},
     yaml::{entries, items, text},
 };
 
@@ -117,7 +118,7 @@ fn pool(scaled: &Value, objects: &Objects) -> Result<Pool, String> {
     if rest.iter().any(|key| key.contains("/paused")) {
         pool.notes.push("It may be paused in KEDA. This pool scales unless you `tidegate freeze` it.".into());
     }
-    list(&mut pool, "", &rest);
+    note_left_out(&mut pool, "", &rest);
     Ok(pool)
 }
 
@@ -133,11 +134,14 @@ fn as_jobs(spec: &mut Value, levels: &[Levels], pool: &mut Pool) -> Keys {
 /// Returns the trigger's levels, if it became a source.
 fn add_trigger(trigger: &Value, workload: &Workload<'_>, pool: &mut Pool) -> Option<Levels> {
     let kind = text(&trigger["type"]).unwrap_or_default();
-    let variables = pool.variables.clone();
+    let variables_before = pool.variables.clone();
     let mut given = Parameters::of(trigger, workload.scaled, workload.objects, pool);
     let is_metric = ["cpu", "memory", "prometheus"].contains(&&*kind);
     let carried = match &*kind {
-        "cron" => triggers::schedule(&mut given, workload.max).map(|it| given.pool.schedules.push(it)).map(|()| None),
+        "cron" => triggers::schedule(&mut given, workload.max).map(|schedule| {
+            given.pool.schedules.push(schedule);
+            None
+        }),
         _ if is_metric && workload.is_job => Err("jobs start for messages in a queue, and follow no metric".into()),
         _ if is_metric => add_metric(&kind, trigger, &mut given).map(|()| None),
         _ => add_source(&kind, workload.is_job, &mut given).map(Some),
@@ -145,7 +149,7 @@ fn add_trigger(trigger: &Value, workload: &Workload<'_>, pool: &mut Pool) -> Opt
     let levels = match carried {
         Ok(levels) => levels,
         Err(why) => {
-            pool.variables = variables;
+            pool.variables = variables_before;
             pool.notes.push(format!("Not carried over: the `{kind}` trigger: {why}."));
             return None;
         }
@@ -157,7 +161,7 @@ fn add_trigger(trigger: &Value, workload: &Workload<'_>, pool: &mut Pool) -> Opt
     };
     rest.extend(entries(trigger).map(|(key, _)| key.clone()).filter(|key| !is_read(key)));
     pool.notes.extend(targets.iter().map(|key| format!("Not carried over: `{key}`; set `latency` in its place.")));
-    list(pool, &format!(" from the `{kind}` trigger"), &rest);
+    note_left_out(pool, &format!(" from the `{kind}` trigger"), &rest);
     if rest.iter().any(|key| ["ca", "cert", "key"].contains(&&**key)) {
         let place = if is_metric { "metric" } else { "source" };
         pool.notes.push(format!("Save the certificates as files, and name those in the {place}."));
@@ -188,6 +192,28 @@ fn add_source(kind: &str, is_job: bool, given: &mut Parameters<'_>) -> Result<Le
     Ok(Levels { activation, batch: batch.map(|batch| (batch as u64).max(1)) })
 }
 
-fn list(pool: &mut Pool, place: &str, keys: &[String]) {
+fn note_left_out(pool: &mut Pool, place: &str, keys: &[String]) {
     pool.notes.extend((!keys.is_empty()).then(|| format!("Not carried over{place}: `{}`.", keys.join("`, `"))));
+}
+
+#[cfg(all(test, feature = "kafka"))]
+mod tests {
+    use serde_json::json;
+
+    #[test]
+    fn a_token_endpoint_with_a_login_or_a_query_is_not_written_out() {
+        for url in ["https://me:hunter2@id/token", "https://id/token?key=hunter2"] {
+            let metadata = json!({
+                "bootstrapServers": "kafka:9092", "topic": "t", "consumerGroup": "g",
+                "sasl": "oauthbearer", "username": "me", "password": "p", "oauthTokenEndpointUri": url,
+            });
+            let spec = json!({"triggers": [{"type": "kafka", "metadata": metadata}]});
+            let scaled = json!({"kind": "ScaledObject", "metadata": {"name": "jobs"}, "spec": spec});
+            let file = tempfile::NamedTempFile::new().unwrap();
+            std::fs::write(&file, scaled.to_string()).unwrap();
+
+            let (config, report) = super::import(&[file.path().to_owned()]).unwrap();
+            assert!(config.contains("token_url") && !(config + &report).contains("hunter2"), "{url}");
+        }
+    }
 }

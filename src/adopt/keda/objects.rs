@@ -46,9 +46,9 @@ impl Objects {
 
     /// The object that `from` means. One with no namespace gets its own when it is applied, so it may be in any.
     pub fn find(&self, kind: &str, name: &str, from: &Value) -> Option<&Value> {
-        let named = self.by_kind_and_name.get(&(kind.to_owned(), name.to_owned()))?.iter().map(|at| &self.all[*at]);
+        let mut named = self.by_kind_and_name.get(&(kind.to_owned(), name.to_owned()))?.iter().map(|at| &self.all[*at]);
         let exact = named.clone().find(|object| namespace(object) == namespace(from));
-        exact.or_else(|| named.into_iter().find(|object| namespace(object).is_none() || namespace(from).is_none()))
+        exact.or_else(|| named.find(|object| namespace(object).is_none() || namespace(from).is_none()))
     }
 }
 

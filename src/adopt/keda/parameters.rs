@@ -6,7 +6,8 @@ use serde_json::Value;
 
 use super::objects::{self, Objects};
 use crate::adopt::{
-    draft::{Pool, Setting, escaped, variable_name},
+    draft::{Pool, variable_name},
+    keys::{Setting, escaped},
     yaml::{entries, items, text},
 };
 
@@ -151,6 +152,20 @@ impl<'a> Parameters<'a> {
     pub fn secret(&mut self, key: &str) -> Option<Setting> {
         let parameter = self.take(key)?;
         Some(self.concealed(parameter, key, ""))
+    }
+
+    /// A reference to a secret that must be given.
+    pub fn required_secret(&mut self, key: &str) -> Result<Setting, String> {
+        let parameter = self.take(key).ok_or_else(|| missing(key))?;
+        Ok(self.concealed(parameter, key, "unset"))
+    }
+
+    /// A URL, which is written out only if it has neither a login nor a query.
+    pub fn required_url(&mut self, key: &str, placeholder: &str) -> Result<Setting, String> {
+        match self.take(key).ok_or_else(|| missing(key))? {
+            Parameter::Plain(url) if !url.contains(['@', '?']) => Ok(url.into()),
+            secret => Ok(self.concealed(secret, key, placeholder)),
+        }
     }
 
     pub fn concealed(&mut self, parameter: Parameter, key: &str, placeholder: &str) -> Setting {

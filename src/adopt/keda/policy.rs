@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::adopt::{
-    draft::{Keys, Setting},
+    keys::{Keys, Setting},
     yaml::{entries, items, text},
 };
 
@@ -25,8 +25,10 @@ pub fn take(keys: Keys, spec: &mut Value, max: u64, activation: Option<u64>) -> 
     // KEDA rests at the idle count, and Tidegate has no second floor for busy times.
     let min = match number(spec, "/idleReplicaCount") {
         Some(idle) if idle < min => {
+            // The minimum goes back, to be listed as not carried over.
             spec["minReplicaCount"] = min.into();
-            take_number(spec, "/idleReplicaCount").unwrap_or(idle)
+            spec["idleReplicaCount"] = Value::Null;
+            idle
         }
         _ => min,
     };

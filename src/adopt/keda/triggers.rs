@@ -3,7 +3,8 @@
 use super::parameters::{Parameter, Parameters, missing};
 use crate::adopt::{
     address::Address,
-    draft::{Keys, Pool, Setting, escaped},
+    draft::Pool,
+    keys::{Keys, Setting, escaped},
     yaml::comma_separated,
 };
 
@@ -63,18 +64,16 @@ fn kafka(given: &mut Parameters<'_>) -> Source {
         "scram_sha256" => Some("SCRAM-SHA-256"),
         "scram_sha512" => Some("SCRAM-SHA-512"),
         _ if is_msk => {
-            keys = keys.with(
-                "msk_iam",
-                Setting::Map(Keys::default().with("region", given.required("awsRegion", "us-east-1")?)),
-            );
+            let msk = Keys::default().with("region", given.required("awsRegion", "us-east-1")?);
+            keys = keys.with("msk_iam", Setting::Map(msk));
             None
         }
         "oauthbearer" => {
-            let client_secret = given.take("password").ok_or_else(|| missing("password"))?;
+            let client_secret = given.required_secret("password")?;
             let oauth = Keys::default()
-                .with("token_url", given.required("oauthTokenEndpointUri", "https://HOST")?)
+                .with("token_url", given.required_url("oauthTokenEndpointUri", "https://HOST")?)
                 .with("client_id", given.required("username", "unset")?)
-                .with("client_secret", given.concealed(client_secret, "password", "unset"))
+                .with("client_secret", client_secret)
                 .maybe("scope", given.optional("scopes", "unset"));
             keys = keys.with("oauth", Setting::Map(oauth));
             None
@@ -135,6 +134,7 @@ fn sqs(given: &mut Parameters<'_>) -> Source {
         url => url,
     };
     let credentials = ["awsAccessKeyID", "awsAccessKeyId", "awsSecretAccessKey", "awsSessionToken"];
+    // Not `any`, which would leave the later ones untaken.
     if credentials.iter().filter_map(|key| given.take(key)).count() > 0 {
         given.note("Give Tidegate the AWS keys as AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.");
     }
@@ -164,6 +164,7 @@ fn redis(given: &mut Parameters<'_>) -> Source {
         addresses = hosts.iter().zip(&ports).map(|(host, port)| format!("{host}:{port}")).collect();
     }
     let (first, others) = addresses.split_first().ok_or_else(|| missing("address"))?;
+    // Not `||`: both must be taken, or the second is listed as not carried over.
     let scheme = if given.is_on("enableTLS") | given.is_on("tls") { "rediss" } else { "redis" };
     let database = given.take("databaseIndex").map(|index| format!("/{}", given.template(index, "0")));
     let master = given.optional("sentinelMaster", "unset");
@@ -208,11 +209,7 @@ fn http(given: &mut Parameters<'_>) -> Source {
         return Err("its `valueLocation` is more than a path of keys".into());
     }
     let pointer = format!("/{}", location.replace('~', "~0").replace('/', "~1").replace('.', "/"));
-    let url = given.take("url").ok_or_else(|| missing("url"))?;
-    let url = match url {
-        Parameter::Plain(url) if !url.contains(['@', '?']) => url.into(),
-        secret => given.concealed(secret, "url", "http://HOST"),
-    };
+    let url = given.required_url("url", "http://HOST")?;
     let token = given.take("token").map(|token| given.concealed(token, "token", "unset"));
     Ok(Keys::of_type("http").with("url", url).with("pointer", pointer).maybe("token", token))
 }
