@@ -14,13 +14,13 @@ RUN sed -i '/^\[\[/,/^$/d' Cargo.toml */Cargo.toml \
  && mkdir src scalers/src testkit/src \
  && touch src/lib.rs scalers/src/lib.rs testkit/src/lib.rs \
  && echo 'fn main() {}' > src/main.rs \
- && cargo build --locked --workspace --bin tidegate --profile "$PROFILE" \
+ && cargo build --locked --workspace --features kubernetes --bin tidegate --profile "$PROFILE" \
  && cargo clean --package tidegate --package tidegate-scalers --profile "$PROFILE"
 
 # The binary, and beside it in /image all that it needs at run time.
 COPY scalers/src scalers/src
 COPY src src
-RUN cargo build --locked --workspace --bin tidegate --profile "$PROFILE" \
+RUN cargo build --locked --workspace --features kubernetes --bin tidegate --profile "$PROFILE" \
  && install -D --strip target/*/tidegate /image/usr/local/bin/tidegate \
  && cargo clean --package tidegate --package tidegate-scalers --profile "$PROFILE" \
  && ldd /image/usr/local/bin/tidegate | grep -o '/[^ ]*' | xargs cp --parents --dereference -t /image \

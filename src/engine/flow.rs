@@ -65,6 +65,8 @@ pub struct Flow {
     last: Option<Mark>,
     last_activity: Option<Seconds>,
     last_take: Option<Seconds>,
+    /// Since when no job has been shown in flight.
+    empty_since: Option<Seconds>,
     staleness: Seconds,
     /// The longest that work has lately gone uncommitted.
     commit_period: Seconds,
@@ -76,6 +78,7 @@ impl Flow {
         let Reading { in_flight, arrived, completed, written, .. } = *reading;
         let mark = Mark { at: now, waiting, reported_waiting: reading.waiting, in_flight, arrived, completed };
         self.staleness = reading.staleness.as_secs_f64();
+        self.empty_since = (in_flight == Some(0)).then(|| self.empty_since.unwrap_or(now));
         let last = self.last.replace(mark);
         let counters_moved = last.is_none_or(|last| (last.arrived, last.completed) != (arrived, completed));
         if counters_moved || reading.waiting > 0 || in_flight > Some(0) || written == Some(true) {
@@ -127,6 +130,11 @@ impl Flow {
         self.last_take.is_some_and(|at| now - at <= time + self.lag())
     }
 
+    /// Whether no job is in flight. One reading does not prove it, since a count may be late or approximate.
+    pub fn nothing_in_flight(&self, now: Seconds) -> bool {
+        self.empty_since.is_some_and(|since| now - since > 2.0 * self.staleness)
+    }
+
     /// How late the broker may show who holds a job. Nothing can be late when nothing has happened.
     pub fn holders_lag(&self, now: Seconds) -> Seconds {
         if self.quiet_for(now) > 0.0 { 0.0 } else { 2.0 * self.staleness }
@@ -134,7 +142,7 @@ impl Flow {
 
     /// What happens unseen is not known to be nothing.
     pub fn lose_sight(&mut self, now: Seconds) {
-        self.last = None;
+        (self.last, self.empty_since) = (None, None);
         self.last_activity = Some(now);
     }
 

@@ -251,7 +251,7 @@ impl Engine {
         let lately = 2.0 * self.model.poll + self.model.job_time().unwrap_or(0.0);
         let flow = if self.model.flow.took_within(self.now, lately) { InHand::Moving } else { InHand::Standing };
         match reading.in_flight {
-            Some(0) => InHand::Nothing,
+            Some(0) if self.model.flow.nothing_in_flight(self.now) => InHand::Nothing,
             Some(_) => flow,
             // Until it is committed, a job in hand looks like one that waits.
             None if reading.uncommitted_for.is_some()

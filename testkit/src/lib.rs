@@ -7,12 +7,14 @@ mod brokers;
 mod compose;
 mod daemon;
 pub mod docker;
+pub mod kubernetes;
 mod ledger;
 mod proxy;
 mod queue;
 mod redis_server;
 pub mod servers;
 mod shell;
+pub mod swarm;
 mod wait;
 pub mod worker;
 

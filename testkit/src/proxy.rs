@@ -36,6 +36,7 @@ struct Link {
     cuts: u32,
     disk_full: bool,
     refusals: Arc<AtomicUsize>,
+    sent: Arc<AtomicUsize>,
 }
 
 impl Proxy {
@@ -132,6 +133,11 @@ impl Proxy {
         self.link.borrow().refusals.load(Ordering::Relaxed)
     }
 
+    /// How much its clients have sent.
+    pub fn bytes_sent(&self) -> usize {
+        self.link.borrow().sent.load(Ordering::Relaxed)
+    }
+
     /// Passes traffic again, including what a freeze held back.
     pub fn restore(&self) {
         self.link.send_modify(|link| (link.cut, link.frozen, link.disk_full) = (false, false, false));
@@ -153,8 +159,9 @@ async fn serve<S: AsyncRead + AsyncWrite>(
     let (cuts, mut watcher) = (link.borrow().cuts, link.clone());
     let ((from_client, mut to_client), (from_server, to_server)) = (tokio::io::split(client), tokio::io::split(server));
     let relay = async {
-        let requests = pump(from_client, to_server, None, link.clone());
-        tokio::try_join!(requests, pump(from_server, &mut to_client, advert, link))
+        let sent = link.borrow().sent.clone();
+        let requests = pump(from_client, to_server, None, link.clone(), sent);
+        tokio::try_join!(requests, pump(from_server, &mut to_client, advert, link, Arc::default()))
     };
     let ended = tokio::select! {
         biased;
@@ -174,6 +181,7 @@ async fn pump(
     mut to: impl AsyncWrite + Unpin,
     advert: Option<Advert>,
     mut link: watch::Receiver<Link>,
+    passed: Arc<AtomicUsize>,
 ) -> io::Result<()> {
     let mut bytes = Vec::with_capacity(16 * 1024);
     loop {
@@ -190,6 +198,7 @@ async fn pump(
         if bytes.is_empty() {
             return to.shutdown().await;
         }
+        passed.fetch_add(bytes.len(), Ordering::Relaxed);
         to.write_all(&bytes).await?;
     }
 }

@@ -17,6 +17,7 @@ use crate::brokers::{Address, Consumer, redis::connect};
 use crate::{Entry, Step, ledger, servers};
 
 const VARIABLE: &str = "TEST_WORKER";
+pub(crate) const NAME_VARIABLE: &str = "TEST_WORKER_NAME";
 
 /// How a worker behaves. [`crate::Queue::worker_env`] turns it into an environment.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -90,14 +91,15 @@ impl Job {
     }
 }
 
-/// A worker's name: as a container's command, that container's short id; otherwise its pid.
+/// A worker's name: as a container's command, that container's short id; in a pod, the pod's name; otherwise its pid.
 ///
 /// The host name would not do, since containers on the host's network all share it.
 pub fn name() -> String {
     let mounts = std::fs::read_to_string("/proc/self/mountinfo").unwrap_or_default();
     let container =
         mounts.split_once("/hostname /etc/hostname ").and_then(|(path, _)| path.rsplit('/').next()?.get(..12));
-    container.filter(|_| in_container()).map_or_else(|| std::process::id().to_string(), str::to_owned)
+    let given = std::env::var(NAME_VARIABLE).ok().or(container.filter(|_| in_container()).map(str::to_owned));
+    given.unwrap_or_else(|| std::process::id().to_string())
 }
 
 fn in_container() -> bool {

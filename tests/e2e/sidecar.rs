@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 use testkit::{
     Compose, Project,
-    docker::{docker, inspect},
+    docker::{Containers, docker, inspect},
     eventually, eventually_eq, run,
 };
 use tokio::{process::Command, sync::Mutex};
@@ -22,6 +22,52 @@ async fn the_sidecar_takes_its_own_project_from_zero_through_a_burst_and_back() 
 #[tokio::test]
 async fn the_sidecar_does_the_same_under_compose_5() {
     Stack::new(Compose::V5).serves_a_burst().await;
+}
+
+#[tokio::test]
+async fn the_shipped_stack_file_does_the_same_on_a_swarm() {
+    let stack = Stack::new(Compose::System);
+    stack.build().await;
+    let name = stack.project.name();
+    let app = docker(&["images", "--format={{.Repository}}", &format!("{name}?worker")]).await;
+    let mut deploy = Command::new("docker");
+    deploy.args([
+        "stack",
+        "deploy",
+        "--resolve-image=never",
+        "-c",
+        "stack.yml",
+        "-c",
+        "../../contrib/swarm/stack.yml",
+        name,
+    ]);
+    deploy.current_dir(format!("{ROOT}/examples/swarm")).envs(stack.images()).env("APP_IMAGE", app);
+    let _deployed = Deployed(name);
+    run(deploy.env("TIDEGATE_CONFIG_NAME", name)).await;
+    let tasks = async |service: &str| {
+        Containers::labelled(&[format!("com.docker.swarm.service.name={name}_{service}")]).running().await
+    };
+
+    let redis = eventually("Redis", async || tasks("redis").await.pop()).await;
+    eventually("several workers", async || (tasks("worker").await.len() > 1).then_some(())).await;
+    let finished = async || {
+        BTreeSet::from_iter(docker(&["exec", &redis, "redis-cli", "lrange", "finished:jobs", "0", "-1"]).await.lines())
+            .len()
+    };
+    eventually_eq("jobs finished", BURST, finished).await;
+    eventually_eq("workers", 0, async || tasks("worker").await.len()).await;
+}
+
+/// A Swarm stack, removed on drop.
+struct Deployed<'a>(&'a str);
+
+impl Drop for Deployed<'_> {
+    fn drop(&mut self) {
+        let services = ["tidegate", "producer", "worker", "redis"].map(|service| format!("{}_{service}", self.0));
+        testkit::swarm::remove(&services.each_ref().map(String::as_str));
+        _ = std::process::Command::new("docker").args(["stack", "rm", self.0]).output();
+        Containers::labelled(&[format!("com.docker.stack.namespace={}", self.0)]).remove();
+    }
 }
 
 struct Stack {
@@ -97,15 +143,15 @@ impl Stack {
 
     fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(self.compose.program());
-        command.current_dir(ROOT).args(["--project-name", self.project.name()]).args(args).envs([
-            ("RUST_IMAGE", "tidegate-test/rust"),
-            ("REDIS_IMAGE", "tidegate-test/redis"),
-            ("PYTHON_IMAGE", "tidegate-test/python"),
-            ("TIDEGATE_IMAGE", &format!("tidegate-test/sidecar:{:?}", self.compose)),
-            ("TIDEGATE_PROFILE", "dev"),
-            ("DOCKER_BUILDKIT", "0"),
-        ]);
+        command.current_dir(ROOT).args(["--project-name", self.project.name()]).args(args).envs(self.images());
+        command.envs([("TIDEGATE_PROFILE", "dev"), ("DOCKER_BUILDKIT", "0")]);
         command
+    }
+
+    fn images(&self) -> [(&str, String); 4] {
+        let sidecar = format!("sidecar:{:?}", self.compose);
+        [("RUST_IMAGE", "rust"), ("REDIS_IMAGE", "redis"), ("PYTHON_IMAGE", "python"), ("TIDEGATE_IMAGE", &sidecar)]
+            .map(|(variable, image)| (variable, format!("tidegate-test/{image}")))
     }
 }
 

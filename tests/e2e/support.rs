@@ -6,6 +6,8 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::{Value, json};
 use testkit::docker::{Containers, docker, inspect, worker_image};
+use testkit::kubernetes::{CONTEXT, Workload};
+use testkit::swarm::Service;
 use testkit::{Compose, Daemon, Ledger, Project, Queue, Step, Worker, binary, eventually_eq, throughout};
 
 /// Long enough for a pool made by [`pool`] to have gone to zero, were it going to.
@@ -105,16 +107,27 @@ pub enum Kind {
     Compose,
     Docker,
     Process,
+    Swarm,
+    Deployment,
+    StatefulSet,
+}
+
+impl Kind {
+    pub fn is_orchestrated(self) -> bool {
+        matches!(self, Self::Swarm | Self::Deployment | Self::StatefulSet)
+    }
 }
 
 /// A queue's workers under one kind of target, seen from outside Tidegate. Their pool must have the queue's name.
 pub struct Workers<'a> {
     pub queue: &'a Queue,
     pub target: Value,
-    home: Home,
+    pub home: Home,
 }
 
-enum Home {
+pub enum Home {
+    Swarm(Service),
+    Kubernetes(Workload),
     Compose(Project),
     Docker(PoolContainers),
     Process,
@@ -126,8 +139,22 @@ impl<'a> Workers<'a> {
     }
 
     pub async fn behaving(kind: Kind, queue: &'a Queue, options: &Worker) -> Self {
+        Self::with_grace(kind, queue, options, 60).await
+    }
+
+    /// An orchestrator kills them `grace` seconds after their signal.
+    pub async fn with_grace(kind: Kind, queue: &'a Queue, options: &Worker, grace: u64) -> Self {
         let env = queue.worker_env(options);
         let (target, home) = match kind {
+            Kind::Swarm => {
+                let service = Service::new(queue, options, &[&format!("--stop-grace-period={grace}s")]).await;
+                (json!({"type": "swarm", "service": queue.name()}), Home::Swarm(service))
+            }
+            Kind::Deployment | Kind::StatefulSet => {
+                let kind = format!("{kind:?}");
+                let target = json!({"type": "kubernetes", "context": CONTEXT, kind.to_lowercase(): queue.name()});
+                (target, Home::Kubernetes(Workload::new(&kind, queue, options, grace).await))
+            }
             Kind::Compose => {
                 let project = Project::at_zero(queue, options).await;
                 (project.target("worker"), Home::Compose(project))
@@ -159,6 +186,8 @@ impl<'a> Workers<'a> {
             Home::Compose(project) => project.containers("worker").running().await,
             Home::Docker(containers) => containers.0.running().await,
             Home::Process => self.processes(),
+            Home::Swarm(service) => service.containers().running().await,
+            Home::Kubernetes(workload) => workload.running().into_iter().map(|(pod, _)| pod).collect(),
         }
     }
 
@@ -173,8 +202,15 @@ impl<'a> Workers<'a> {
 
     /// Kills one of [`Self::running`], as a crash would.
     pub async fn crash(&self, worker: &str) {
-        match self.home {
+        match &self.home {
             Home::Process => kill_process(worker),
+            Home::Kubernetes(workload) => {
+                workload
+                    .running()
+                    .iter()
+                    .filter(|(pod, _)| pod == worker)
+                    .for_each(|(_, pid)| kill_process(&pid.to_string()));
+            }
             _ => _ = docker(&["kill", worker]).await,
         }
     }

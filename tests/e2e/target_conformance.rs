@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::json;
 use testkit::{Broker, Queue, Step, Worker, eventually, eventually_eq, throughout};
 use tidegate::config::Config;
-use tidegate::engine::{Fleet, Plan};
+use tidegate::engine::{Fleet, Pick, Plan};
 use tidegate::targets::{Observation, Role, Target};
 
 use crate::support::{Kind, PAST_DOCKERS_GRACE, Workers, recorded};
@@ -48,7 +48,10 @@ const ONE_DRAINING: Fleet =
 async fn goes_from_zero_to_a_count_and_back(kind: Kind, queue: Queue) {
     let workers = Workers::new(kind, &queue).await;
     let mut driver = Driver::new(&workers);
-    assert_eq!(Observation { claim: None, local: false, ..driver.observe().await }, Observation::default());
+    assert_eq!(
+        Observation { claim: None, local: false, terms: None, ..driver.observe().await },
+        Observation::default()
+    );
     assert_eq!(workers.running().await, [""; 0]);
 
     let mut launched = 0;
@@ -81,7 +84,7 @@ async fn does_no_more_for_a_plan_applied_twice(kind: Kind, queue: Queue) {
     assert_eq!([ledger.count(Step::Launched), ledger.count(Step::Signalled)], [3, 2]);
 }
 
-async fn stops_the_workers_that_a_plan_names(kind: Kind, queue: Queue) {
+async fn stops_the_workers_that_a_plan_names_or_says_that_it_cannot(kind: Kind, queue: Queue) {
     let workers = Workers::new(kind, &queue).await;
     let mut driver = Driver::new(&workers);
     driver.settle(3).await;
@@ -93,10 +96,16 @@ async fn stops_the_workers_that_a_plan_names(kind: Kind, queue: Queue) {
     };
     let mut kept = ids(driver.observe().await);
 
-    let stop = vec![kept.remove(1)];
+    // A StatefulSet gives up its last pod, whatever the plan.
+    let stop = vec![kept.remove(if kind == Kind::StatefulSet { 2 } else { 1 })];
     driver.target.apply(&Plan { count: 2, stop, kill: Vec::new() }).await.unwrap();
 
-    eventually_eq("the workers", kept, async || ids(driver.observe().await)).await;
+    if kind == Kind::Swarm {
+        assert_eq!(driver.observe().await.terms.unwrap().then, Pick::Theirs, "it must own up to choosing for itself");
+        driver.settle(2).await;
+    } else {
+        eventually_eq("the workers", kept, async || ids(driver.observe().await)).await;
+    }
     assert_eq!(workers.running().await.len(), 2);
 }
 
@@ -116,16 +125,18 @@ async fn signals_once_and_lets_a_long_job_finish(kind: Kind, queue: Queue) {
     assert_eq!(driver.failures, [""; 0]);
 }
 
-async fn kills_only_the_workers_that_a_plan_names(kind: Kind, queue: Queue) {
+async fn kills_only_when_a_plan_says_so_or_after_the_grace_that_it_reports(kind: Kind, queue: Queue) {
     let deaf = Worker { ignore_signal: true, ..Worker::default() };
-    let workers = Workers::behaving(kind, &queue, &deaf).await;
+    let workers = Workers::with_grace(kind, &queue, &deaf, 8).await;
     let mut driver = Driver::new(&workers);
     driver.settle(1).await;
     recorded(&queue, Step::Launched, 1).await;
 
     driver.step(0).await;
     throughout(Duration::from_secs(2), "the fleet", ONE_DRAINING, async || driver.step(0).await).await;
-    let kill = vec![driver.observe().await.workers.remove(0).id];
+    let mut seen = driver.observe().await;
+    assert_eq!(seen.terms.map(|terms| terms.grace.as_secs()), kind.is_orchestrated().then_some(8));
+    let kill = vec![seen.workers.remove(0).id];
     driver.target.apply(&Plan { kill, ..Plan::default() }).await.unwrap();
     driver.settle(0).await;
 
@@ -134,7 +145,7 @@ async fn kills_only_the_workers_that_a_plan_names(kind: Kind, queue: Queue) {
     assert_eq!([ledger.count(Step::Signalled), ledger.count(Step::Exited)], [1, 0]);
 }
 
-async fn reports_a_death_once_and_replaces_the_worker_only_when_told(kind: Kind, queue: Queue) {
+async fn reports_a_death_once_and_leaves_the_replacing_to_the_plan_or_the_orchestrator(kind: Kind, queue: Queue) {
     let workers = Workers::new(kind, &queue).await;
     let mut driver = Driver::new(&workers);
     driver.settle(2).await;
@@ -142,7 +153,8 @@ async fn reports_a_death_once_and_replaces_the_worker_only_when_told(kind: Kind,
 
     workers.crash(&workers.running().await[0]).await;
     eventually("a failure", async || driver.observe().await.failures.pop()).await;
-    throughout(Duration::from_secs(2), "workers", 1, async || driver.observe().await.workers.len()).await;
+    let left = if kind.is_orchestrated() { 2 } else { 1 };
+    throughout(Duration::from_secs(2), "workers", left, async || driver.observe().await.workers.len()).await;
 
     driver.settle(2).await;
     recorded(&queue, Step::Launched, 3).await;
@@ -183,10 +195,10 @@ macro_rules! conforms {
         conforms!($target: $kind =>
             goes_from_zero_to_a_count_and_back,
             does_no_more_for_a_plan_applied_twice,
-            stops_the_workers_that_a_plan_names,
+            stops_the_workers_that_a_plan_names_or_says_that_it_cannot,
             signals_once_and_lets_a_long_job_finish,
-            kills_only_the_workers_that_a_plan_names,
-            reports_a_death_once_and_replaces_the_worker_only_when_told,
+            kills_only_when_a_plan_says_so_or_after_the_grace_that_it_reports,
+            reports_a_death_once_and_leaves_the_replacing_to_the_plan_or_the_orchestrator,
             leaves_containers_for_adoption_and_stops_processes_on_release,
             sees_no_workers_of_another_pool
         );
@@ -207,3 +219,6 @@ macro_rules! conforms {
 conforms!(compose: Kind::Compose);
 conforms!(docker: Kind::Docker);
 conforms!(process: Kind::Process);
+conforms!(swarm: Kind::Swarm);
+conforms!(kubernetes_deployment: Kind::Deployment);
+conforms!(kubernetes_statefulset: Kind::StatefulSet);

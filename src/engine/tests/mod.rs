@@ -2,6 +2,7 @@ mod asks;
 mod budgets;
 mod jobs;
 mod metrics;
+mod orchestrated;
 mod pacing;
 mod partitions;
 mod properties;

@@ -17,6 +17,7 @@ const WORKER_TONES = {
   healthy: "good",
   unhealthy: "bad",
   stalled: "bad",
+  unplaced: "bad",
   draining: "warn",
 };
 

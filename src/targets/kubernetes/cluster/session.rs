@@ -71,24 +71,36 @@ impl Session {
             generation: 0,
             unconfirmed: None,
         };
-        session.may_patch("apps", &kind.resource().plural, "scale", name).await?;
-        if kind == Kind::Deployment {
-            session.may_patch("", "pods", "", "").await?;
+        let plural = kind.resource().plural;
+        let rights = [
+            ("watch", "apps", plural.as_str(), "", name),
+            ("patch", "apps", &plural, "scale", name),
+            ("watch", "autoscaling", "horizontalpodautoscalers", "", ""),
+            ("watch", "keda.sh", "scaledobjects", "", ""),
+            ("watch", "", "pods", "", ""),
+            ("patch", "", "pods", "", ""),
+        ];
+        // A StatefulSet's pods go in order, so they are not marked.
+        for right in &rights[..rights.len() - usize::from(kind == Kind::StatefulSet)] {
+            session.require(*right).await?;
         }
         Ok(session)
     }
 
     /// Asked beforehand, so that `check` finds a right that would be missed only in the night.
-    async fn may_patch(&self, group: &str, resource: &str, subresource: &str, name: &str) -> Result<(), TargetError> {
+    async fn require(
+        &self,
+        (verb, group, resource, subresource, name): (&str, &str, &str, &str, &str),
+    ) -> Result<(), TargetError> {
         let namespace = &self.namespace;
         let asked = json!({"spec": {"resourceAttributes": {
-            "verb": "patch", "group": group, "resource": resource, "subresource": subresource, "namespace": namespace, "name": name,
+            "verb": verb, "group": group, "resource": resource, "subresource": subresource, "namespace": namespace, "name": name,
         }}});
         let review: SelfSubjectAccessReview = serde_json::from_value(asked).map_err(kube::Error::SerdeError)?;
         let answer = Api::all(self.client.clone()).create(&PostParams::default(), &review).await?;
-        let what = format!("{resource}/{subresource} {name}").trim_end_matches(['/', ' ']).to_owned();
+        let what = format!("{resource}/{subresource}").trim_end_matches('/').to_owned();
         let refusal =
-            || TargetError(format!("a right is missing: to patch {what} in `{namespace}`; add it to the Role"));
+            || TargetError(format!("a right is missing: to {verb} {what} in `{namespace}`; add it to the Role"));
         answer.status.filter(|status| status.allowed).map(drop).ok_or_else(refusal)
     }
 
