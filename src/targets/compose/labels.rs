@@ -14,6 +14,7 @@ use crate::targets::{
     containers::{
         client,
         feed::{self, Mailbox},
+        list,
         rival::MAKER_LABEL,
     },
     in_container,
@@ -58,11 +59,10 @@ impl LabelWatch {
                 self.current = true;
                 return Ok(None);
             };
-            self.mailbox
-                .get_or_insert_with(|| feed::subscribe(vec![(PROJECT, project.clone())], self.wake.clone()))
-                .take();
+            let labels = vec![(PROJECT, project.clone())];
+            self.mailbox.get_or_insert_with(|| feed::subscribe(labels.clone(), self.wake.clone())).take();
             let witnessed = feed::follow(&docker).await?;
-            let mut containers: Vec<_> = project::containers(&docker, &project)
+            let mut containers: Vec<_> = list(&docker, &labels)
                 .await?
                 .into_iter()
                 .filter_map(|listed| Some((listed.labels?, listed.created)))

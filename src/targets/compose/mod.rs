@@ -110,9 +110,8 @@ impl Service {
     fn adopt(&mut self, container: &Arc<Container>) -> Findings {
         let old = self.template.as_ref().map(Template::container);
         // Compose copies files in when it first starts a container, which may be after it was first seen.
-        let same_files = old.is_some_and(|old| {
-            old.id == container.id && (old.started > old.created || old.started == container.started)
-        });
+        let same_files =
+            old.is_some_and(|old| old.id == container.id && (old.has_run() || old.started == container.started));
         self.files.take_if(|_| !same_files);
         (self.lost, self.taken_down) = (None, false);
         self.template.insert(Template::new(container.clone(), self.jobs)).findings()

@@ -1,13 +1,13 @@
 //! Finding the project that Tidegate runs in, and what else is in a project.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
-use bollard::{Docker, models::ContainerSummary, query_parameters::ListContainersOptions};
+use bollard::Docker;
 
 use super::{PROJECT, SERVICE};
 use crate::targets::{
     TargetError,
-    containers::{Container, client::if_present, rival::OWN_CONTAINER},
+    containers::{Container, list, rival::OWN_CONTAINER},
 };
 
 pub fn is_own_container(container: &Container) -> bool {
@@ -17,18 +17,13 @@ pub fn is_own_container(container: &Container) -> bool {
 /// The project that this process runs in, if it does.
 pub async fn own(docker: &Docker) -> Result<Option<String>, TargetError> {
     let Some(id) = &*OWN_CONTAINER else { return Ok(None) };
-    let container = if_present(docker.inspect_container(id, None).await)?.map(Container::from);
+    let container = Container::inspect(docker, id).await?;
     Ok(container.and_then(|container| container.label(PROJECT).map(str::to_owned)))
-}
-
-pub async fn containers(docker: &Docker, project: &str) -> Result<Vec<ContainerSummary>, TargetError> {
-    let filters = Some(HashMap::from([("label".to_owned(), vec![format!("{PROJECT}={project}")])]));
-    Ok(docker.list_containers(Some(ListContainersOptions { all: true, filters, ..Default::default() })).await?)
 }
 
 /// Says that a service has no container, and what does exist, since a typing mistake looks just the same.
 pub async fn missing_service(docker: &Docker, project: &str, service: &str) -> TargetError {
-    let services: BTreeSet<String> = match containers(docker, project).await {
+    let services: BTreeSet<String> = match list(docker, &[(PROJECT, project.to_owned())]).await {
         Ok(listed) => listed.into_iter().filter_map(|container| container.labels?.remove(SERVICE)).collect(),
         Err(error) => return error,
     };

@@ -7,7 +7,7 @@ use bollard::models::{ContainerCreateBody, EndpointSettings, HostConfig, Network
 use super::{CLONE, CONFIG_HASH, NUMBER, ONE_OFF, PROJECT, REPLACES, SERVICE};
 use crate::targets::{
     Limit,
-    containers::{Container, Findings, Recipe, is_generated_id},
+    containers::{Container, Findings, Recipe, client, is_generated_id},
 };
 
 pub struct Template {
@@ -119,7 +119,9 @@ impl Template {
         // The tag may have moved since Compose made the template.
         body.image = Some(self.container.image_id.clone());
         if body.hostname.as_deref() == Some(self.container.short_id()) || shares_a_host_name(&host) {
-            body.hostname = None;
+            // Podman lists the name among the variables too.
+            let variable = body.hostname.take().map(|name| format!("HOSTNAME={name}"));
+            body.env.iter_mut().for_each(|env| env.retain(|entry| Some(entry) != variable.as_ref()));
         }
         body.labels.get_or_insert_default().remove(REPLACES);
         renew_anonymous_volumes(&mut host, body.volumes.get_or_insert_default());
@@ -127,6 +129,9 @@ impl Template {
         let mut networks: Vec<_> =
             self.networks().map(|(network, old)| (network.clone(), self.endpoint(old, &name))).collect();
         networks.retain(|(network, _)| !["host", "none", "bridge"].contains(&network.as_str()));
+        if client::is_podman() {
+            restate_for_podman(&mut host, networks.first().map(|(network, _)| network));
+        }
         let is_first = |network: &String| {
             let id = self.container.network.networks.as_ref().and_then(|all| all[network].network_id.as_ref());
             host.network_mode.as_ref() == Some(network) || (id.is_some() && host.network_mode.as_ref() == id)
@@ -155,6 +160,20 @@ impl Template {
 fn shares_a_host_name(host: &HostConfig) -> bool {
     let shared = |mode: &String| mode == "host" || mode.starts_with("container:");
     [&host.network_mode, &host.uts_mode].into_iter().flatten().any(shared)
+}
+
+/// Podman describes these in words that it does not take back.
+fn restate_for_podman(host: &mut HostConfig, network: Option<&String>) {
+    for name in host.ulimits.iter_mut().flatten().filter_map(|limit| limit.name.as_mut()) {
+        *name = name.trim_start_matches("RLIMIT_").to_lowercase();
+    }
+    if host.nano_cpus.is_some_and(|cpus| cpus > 0) {
+        (host.cpu_period, host.cpu_quota) = (None, None);
+    }
+    // It says `bridge` of any network, and would add the default one.
+    if let Some(network) = network.filter(|_| host.network_mode.as_deref() == Some("bridge")) {
+        host.network_mode = Some(network.clone());
+    }
 }
 
 /// When Compose recreates a container it hands the old anonymous volumes on by name. A replica needs its own.

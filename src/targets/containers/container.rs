@@ -2,18 +2,19 @@
 
 use std::time::Duration;
 
-use bollard::models::{
-    ContainerConfig, ContainerInspectResponse, ContainerState, ContainerStateStatusEnum as Status, HealthStatusEnum,
-    HostConfig, NetworkSettings,
+use bollard::{
+    Docker,
+    errors::Error,
+    models::{
+        ContainerConfig, ContainerInspectResponse, ContainerState, ContainerStateStatusEnum as Status,
+        HealthStatusEnum, HostConfig, NetworkSettings,
+    },
 };
 use jiff::Timestamp;
-
 use nix::sys::signal::Signal;
 
-use crate::{
-    engine::WorkerState,
-    targets::{hints::Identity, time_since},
-};
+use super::{client::if_present, clock};
+use crate::{engine::WorkerState, targets::hints::Identity};
 
 /// What Docker allows a container that names no time of its own.
 pub const USUAL_GRACE: Duration = Duration::from_secs(10);
@@ -21,7 +22,7 @@ pub const USUAL_GRACE: Duration = Duration::from_secs(10);
 /// A worker that ends with success sooner than this has not worked; one that ends later is recycling itself.
 pub const SHORTEST_LIFE: Duration = Duration::from_secs(10);
 
-/// Its config holds secrets, so it has no `Debug`.
+/// Its times are by the engine's clock. Its config holds secrets, so it has no `Debug`.
 #[derive(Clone)]
 pub struct Container {
     pub id: String,
@@ -60,6 +61,11 @@ impl From<ContainerInspectResponse> for Container {
 }
 
 impl Container {
+    /// `None` if the engine has no such container.
+    pub async fn inspect(docker: &Docker, id: &str) -> Result<Option<Self>, Error> {
+        Ok(if_present(docker.inspect_container(id, None).await)?.map(Self::from))
+    }
+
     pub fn label(&self, name: &str) -> Option<&str> {
         self.config.labels.as_ref()?.get(name).map(String::as_str)
     }
@@ -78,13 +84,19 @@ impl Container {
                 _ => WorkerState::Running,
             }),
             Status::RESTARTING | Status::PAUSED => Some(WorkerState::Stalled),
+            Status::STOPPING => Some(WorkerState::Draining),
             _ => None,
         }
     }
 
+    /// Podman's state from the stop signal to the exit. A second stop signals again, and a removal kills.
+    pub fn is_stopping(&self) -> bool {
+        self.state.status == Some(Status::STOPPING)
+    }
+
     /// Stopped, and able to start again.
     pub fn is_parked(&self) -> bool {
-        matches!(self.state.status, Some(Status::CREATED | Status::EXITED))
+        matches!(self.state.status, Some(Status::CREATED | Status::EXITED | Status::STOPPED))
     }
 
     pub fn has_run(&self) -> bool {
@@ -92,7 +104,7 @@ impl Container {
     }
 
     pub fn age(&self) -> Duration {
-        time_since(self.started)
+        clock::since(self.started)
     }
 
     pub fn exit_code(&self) -> i64 {

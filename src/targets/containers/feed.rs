@@ -4,7 +4,7 @@
 //! their stop signal. The engine replays its latest events, so that last fact outlives a restart or a cut connection.
 
 use std::{
-    collections::{BTreeSet, HashMap, VecDeque},
+    collections::{BTreeSet, HashMap},
     sync::{Arc, LazyLock, Mutex, Weak},
     time::{Duration, Instant},
 };
@@ -19,16 +19,26 @@ use futures::{Stream, StreamExt, TryStreamExt};
 use jiff::Timestamp;
 use tokio::sync::Notify;
 
+use super::{clock, removals::Removals};
 use crate::{lock, targets::TargetError};
 
-const ACTIONS: [&str; 10] =
-    ["create", "start", "kill", "die", "destroy", "rename", "pause", "unpause", "health_status", "prune"];
+/// The last two are what Podman's filter calls `die` and `destroy`.
+const ACTIONS: [&str; 12] = [
+    "create",
+    "start",
+    "kill",
+    "die",
+    "destroy",
+    "rename",
+    "pause",
+    "unpause",
+    "health_status",
+    "prune",
+    "died",
+    "remove",
+];
 /// More than this many unread, and a pool is told only that it missed some.
 const MOST_UNREAD: usize = 10_000;
-const MOST_DESTROYED: usize = 2000;
-/// The nanoseconds that a prune may take over one container, and from the last one to its own event.
-const PRUNE_STEP: i64 = 2_000_000_000;
-const PRUNE_LAST_STEP: i64 = 25_000_000;
 const ASK_AGAIN_AFTER: Duration = Duration::from_secs(300);
 
 /// A label's name and value.
@@ -71,17 +81,10 @@ struct State {
     latest: i64,
     /// The signals that each running container has been sent.
     signals: HashMap<String, Vec<(i32, Timestamp)>>,
-    /// The latest containers to go, and how. A listing may hold one for a moment longer.
-    destroyed: VecDeque<Destroyed>,
+    /// A listing may hold one of these for a moment longer, so their signals are kept.
+    removals: Removals,
     selectors: BTreeSet<Vec<&'static str>>,
     mailboxes: HashMap<Vec<Label>, Vec<Weak<Mailbox>>>,
-}
-
-struct Destroyed {
-    id: String,
-    at: i64,
-    /// `None` until what follows has shown.
-    pruned: Option<bool>,
 }
 
 static STATE: LazyLock<Mutex<State>> = LazyLock::new(Mutex::default);
@@ -102,7 +105,7 @@ pub fn signalled_at(id: &str, signal: i32, started: Timestamp) -> Option<Timesta
 }
 
 pub fn was_pruned(id: &str) -> bool {
-    lock(&STATE).destroyed.iter().any(|gone| gone.id == id && gone.pruned == Some(true))
+    lock(&STATE).removals.was_pruned(id)
 }
 
 /// Catches up and follows the events, unless that is being done. `false` if the engine will not give them.
@@ -117,8 +120,7 @@ pub async fn follow(docker: &Docker) -> Result<bool, TargetError> {
         state.latest
     };
     // By the engine's clock, or it would wait for a moment that is still ahead of it.
-    let engine_time = docker.info().await.ok().and_then(|info| info.system_time?.parse().ok());
-    let now = engine_time.unwrap_or_else(Timestamp::now).as_nanosecond() as i64;
+    let now = clock::read(docker).await.as_nanosecond() as i64;
     match events(docker, since.min(now), Some(now)).try_collect::<Vec<_>>().await {
         Ok(missed) => missed.into_iter().for_each(|event| lock(&STATE).record(event, since > 0)),
         Err(Error::DockerResponseServerError { status_code: 400..500, .. }) => {
@@ -161,15 +163,6 @@ fn events(docker: &Docker, after: i64, until: Option<i64>) -> impl Stream<Item =
 }
 
 impl State {
-    /// A prune names none of the containers that it took. They are the unbroken run of removals that ends with it.
-    fn attribute_to_prune(&mut self, end: i64, took_any: bool) {
-        let mut earliest = end - if took_any { PRUNE_STEP } else { PRUNE_LAST_STEP };
-        for gone in self.destroyed.iter_mut().rev().take_while(|gone| gone.pruned.is_none()) {
-            gone.pruned = Some(gone.at >= earliest);
-            earliest = if gone.at >= earliest { gone.at - PRUNE_STEP } else { i64::MAX };
-        }
-    }
-
     fn record(&mut self, message: EventMessage, is_news: bool) {
         let (action, actor) = (message.action.unwrap_or_default(), message.actor.unwrap_or_default());
         let (id, attributes) = (actor.id.unwrap_or_default(), actor.attributes.unwrap_or_default());
@@ -177,12 +170,12 @@ impl State {
         self.latest = self.latest.max(time);
         if message.typ == Some(EventMessageTypeEnum::NETWORK) {
             // `down` removes its networks after its containers; a prune would have announced itself first.
-            return self
-                .destroyed
-                .iter_mut()
-                .filter(|_| action == "destroy")
-                .for_each(|gone| _ = gone.pruned.get_or_insert(false));
+            if action == "destroy" {
+                self.removals.rule_out_prune();
+            }
+            return;
         }
+        let action = if action == "remove" { "destroy".to_owned() } else { action };
         match action.as_str() {
             "kill" => {
                 let signal = attributes.get("signal").and_then(|number| number.parse().ok());
@@ -193,12 +186,13 @@ impl State {
             }
             "start" => drop(self.signals.remove(&id)),
             "destroy" => {
-                self.destroyed.push_back(Destroyed { id: id.clone(), at: time, pruned: None });
-                for old in self.destroyed.drain(..self.destroyed.len().saturating_sub(MOST_DESTROYED)) {
-                    self.signals.remove(&old.id);
+                if let Some(forgotten) = self.removals.add(id.clone(), time) {
+                    self.signals.remove(&forgotten);
                 }
             }
-            "prune" => self.attribute_to_prune(time, attributes.get("reclaimed").is_some_and(|bytes| bytes != "0")),
+            "prune" => {
+                self.removals.attribute_to_prune(time, attributes.get("reclaimed").is_some_and(|bytes| bytes != "0"))
+            }
             _ => {}
         }
         for names in self.selectors.iter().filter(|_| is_news) {

@@ -2,10 +2,11 @@
 
 use std::{
     collections::HashMap,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
-use super::feed::Event;
+use super::{Container, feed::Event};
 
 /// A deploy is taken to be over when it has been quiet for this long.
 const QUIET: Duration = Duration::from_secs(3);
@@ -40,6 +41,24 @@ impl Others {
             _ => return,
         }
         self.last_change = Some(event.seen);
+    }
+
+    /// For Podman, which announces no stop: reads others' stops from two listings. `ours` tells our own.
+    pub fn infer(&mut self, before: &[Arc<Container>], now: &[Arc<Container>], ours: impl Fn(&Container) -> bool) {
+        let serves = |container: &Container| container.worker_state().is_some() && !container.is_stopping();
+        let none_serves = !now.iter().any(|container| serves(container));
+        for container in now.iter().filter(|container| !serves(container) && !ours(container)) {
+            if !before.iter().any(|old| old.id == container.id && serves(old)) {
+                continue;
+            }
+            if container.is_stopping() {
+                self.stopping.insert(container.id.clone(), Instant::now());
+            }
+            // An idle worker is gone too soon to be seen stopping. When all go at once, a `down` may be at work.
+            if container.is_stopping() || none_serves {
+                self.last_change = Some(Instant::now());
+            }
+        }
     }
 
     /// `down` stops containers before it removes them, and a prune does not.

@@ -5,20 +5,23 @@
 use std::{
     collections::BTreeSet,
     sync::{Arc, LazyLock},
+    time::Duration,
 };
 
 use bollard::Docker;
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
-use super::{Container, client::if_present, is_generated_id};
+use super::{Container, clock, is_generated_id};
 use crate::targets::TargetError;
 
-/// Its value is when the maker started, in Unix milliseconds, a slash, and the id of the maker's container if it has one.
+/// Its value is when the maker started, in Unix milliseconds by the engine's clock, a slash, and the id of the maker's
+/// container if it has one.
 pub const MAKER_LABEL: &str = "tidegate.maker";
 /// A maker that is not in a container shows that it lives only by making containers.
-const SIGN_OF_LIFE: SignedDuration = SignedDuration::from_mins(10);
+const SIGN_OF_LIFE: Duration = Duration::from_secs(600);
 
-static STARTED: LazyLock<Timestamp> = LazyLock::new(Timestamp::now);
+/// First read after the clocks were compared.
+static STARTED: LazyLock<Timestamp> = LazyLock::new(|| clock::at(Timestamp::now()));
 
 /// The engine mounts `/etc/hostname` from a folder named for the container, whatever the host name is set to.
 pub static OWN_CONTAINER: LazyLock<Option<String>> = LazyLock::new(|| {
@@ -42,15 +45,15 @@ pub async fn find(docker: &Docker, containers: &[Arc<Container>]) -> Result<Opti
             continue;
         };
         // A daemon that was killed may have left a request with the engine, which is no sign of life.
-        let made_since = container.created > *STARTED + SignedDuration::from_secs(5);
-        if home.is_empty() && made_since && Timestamp::now().duration_since(container.created) < SIGN_OF_LIFE {
+        let made_since = container.created > *STARTED + Duration::from_secs(5);
+        if home.is_empty() && made_since && clock::since(container.created) < SIGN_OF_LIFE {
             return Ok(Some("outside Docker".into()));
         } else if is_generated_id(home) && OWN_CONTAINER.as_deref() != Some(home) {
             homes.insert((started, home));
         }
     }
     for (started, home) in homes {
-        let home = if_present(docker.inspect_container(home, None).await)?.map(Container::from);
+        let home = Container::inspect(docker, home).await?;
         if let Some(home) =
             home.filter(|home| home.worker_state().is_some() && home.started.as_millisecond() <= started)
         {

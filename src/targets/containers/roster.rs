@@ -9,7 +9,7 @@ use std::{
 use bollard::{Docker, models::ContainerSummary, query_parameters::ListContainersOptions};
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::{Container, client::if_present, feed::Label};
+use super::{Container, feed::Label};
 use crate::targets::TargetError;
 
 const INSPECTIONS_AT_ONCE: usize = 8;
@@ -30,17 +30,14 @@ impl Roster {
     }
 
     pub async fn read(&mut self, docker: &Docker, labels: &[Label]) -> Result<Vec<Arc<Container>>, TargetError> {
-        let labels = labels.iter().map(|(name, value)| format!("{name}={value}")).collect();
-        let filters = Some(HashMap::from([("label".to_owned(), labels)]));
-        let listed =
-            docker.list_containers(Some(ListContainersOptions { all: true, filters, ..Default::default() })).await?;
+        let listed = list(docker, labels).await?;
         let known = &self.known;
         let current: Vec<_> = stream::iter(listed)
             .map(|summary| async move {
                 let (look, id) = (look_of(&summary), summary.id.unwrap_or_default());
                 let container = match known.get(&id) {
                     Some((old_look, container)) if *old_look == look => Some(container.clone()),
-                    _ => if_present(docker.inspect_container(&id, None).await)?.map(|found| Arc::new(found.into())),
+                    _ => Container::inspect(docker, &id).await?.map(Arc::new),
                 };
                 Ok::<_, TargetError>(container.map(|container| (id, (look, container))))
             })
@@ -62,6 +59,13 @@ impl Roster {
         self.good_until = None;
         self.known.retain(|_, (_, container)| !changed(container));
     }
+}
+
+/// The containers, stopped ones too, that carry all of `labels`.
+pub async fn list(docker: &Docker, labels: &[Label]) -> Result<Vec<ContainerSummary>, TargetError> {
+    let labels = labels.iter().map(|(name, value)| format!("{name}={value}")).collect();
+    let filters = Some(HashMap::from([("label".to_owned(), labels)]));
+    Ok(docker.list_containers(Some(ListContainersOptions { all: true, filters, ..Default::default() })).await?)
 }
 
 /// The parts of a listing whose change calls for a new inspection. Health shows only in the status's brackets.
