@@ -2,9 +2,10 @@
 
 use std::{collections::HashMap, time::Duration};
 
-use super::{Condition, PoolStatus, freezes::Freeze, sources::Sum, troubles::Troubles};
+use super::{Condition, PoolStatus, sources::Sum, troubles::Troubles};
 use crate::{
     engine::{Decision, Hint, Policy, Queue, Reason, Warning, WorkerState},
+    store::Freeze,
     targets::{Observation, TargetError},
 };
 

@@ -12,9 +12,13 @@ use tokio::sync::{Notify, watch};
 use super::{
     PoolStatus, Report,
     detail::{Detail, Explanation},
-    freezes::{Freeze, Freezes},
+    freezes::Freezes,
 };
-use crate::{lock, store::Store, units::Span};
+use crate::{
+    lock,
+    store::{Freeze, Store},
+    units::Span,
+};
 
 /// One pool's place on the board.
 pub struct Slot {

@@ -3,19 +3,11 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+
+use crate::store::Freeze;
 
 /// No pool can have this name.
 const EVERY_POOL: &str = "*";
-
-/// An order to leave a pool's workers alone, or to keep a fixed number.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Freeze {
-    /// The count to keep. Without it no worker is started or stopped at all.
-    pub at: Option<u32>,
-    /// When it ends by itself.
-    pub until: Option<Timestamp>,
-}
 
 /// By pool. A freeze of every pool also covers those that are added later.
 #[derive(Clone, Debug, Default)]

@@ -33,7 +33,6 @@ use tokio::{net::TcpListener, task::JoinSet};
 pub(crate) use self::{
     board::{Board, Order, Receipt},
     detail::{Condition, Explanation, Term, Totals},
-    freezes::Freeze,
 };
 use self::{
     claims::Claims, discovery::Discovery, neighbourhood::Neighbourhood, reload::Reloads, supervisor::Supervisor,

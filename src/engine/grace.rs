@@ -1,8 +1,10 @@
 //! Shrinking under an orchestrator, which has its own say in who stops, and kills after a grace period.
 
-use std::time::Duration;
+use std::{collections::HashSet, time::Duration};
 
-use super::{Policy, Seconds, Warning};
+use tidegate_scalers::Reading;
+
+use super::{Decision, Engine, Policy, Queue, Seconds, Sight, Warning};
 use crate::units::Span;
 
 /// After a job was seen to outlast the grace, a short mean is no evidence for this long.
@@ -38,7 +40,7 @@ impl Terms {
     }
 
     /// What is wrong with `drain_timeout`, for a source that can or cannot show work in hand.
-    pub(super) fn objection(&self, policy: &Policy, unseen: bool) -> Option<Warning> {
+    fn objection(&self, policy: &Policy, unseen: bool) -> Option<Warning> {
         let grace = Span(self.grace);
         match policy.drain_timeout {
             Some(timeout) if !self.vouched(policy) => Some(Warning::BeyondGrace { timeout, grace }),
@@ -54,13 +56,9 @@ impl Terms {
         surplus: usize,
         is_safe: impl Fn(&str) -> bool,
     ) -> Vec<&'a str> {
-        let (mut first, rest): (Vec<&str>, Vec<&str>) = {
-            let places = std::collections::HashSet::<&str>::from_iter(self.first.iter().map(String::as_str));
-            (
-                self.first.iter().map(String::as_str).collect(),
-                ranked.iter().filter(|id| !places.contains(*id)).copied().collect(),
-            )
-        };
+        let mut first = Vec::from_iter(self.first.iter().map(String::as_str));
+        let placed = HashSet::<&str>::from_iter(first.iter().copied());
+        let rest = Vec::from_iter(ranked.iter().copied().filter(|id| !placed.contains(id)));
         match self.then {
             Pick::Nobody => first.clear(),
             Pick::Ours => first.extend(rest.into_iter().filter(|id| is_safe(id))),
@@ -127,6 +125,31 @@ impl Risk {
             InHand::Nothing => true,
             InHand::Moving | InHand::Unseen => self.vouched,
             InHand::Standing => false,
+        }
+    }
+}
+
+impl Engine {
+    pub(super) fn heed_terms(&mut self, sight: &Sight<'_>, decision: &mut Decision) {
+        self.orchestrated = sight.terms.map(|terms| (terms.clone(), self.in_hand(sight.queue)));
+        let unseen = matches!(sight.queue, Queue::Absent | Queue::Read(Reading { in_flight: None, .. }));
+        decision.warnings.extend(sight.terms.and_then(|terms| terms.objection(&self.policy, unseen)));
+    }
+
+    fn in_hand(&self, queue: Queue<'_>) -> InHand {
+        let Queue::Read(reading) = queue else { return InHand::Unseen };
+        let lately = 2.0 * self.model.poll + self.model.job_time().unwrap_or(0.0);
+        let flow = if self.model.flow.took_within(self.now, lately) { InHand::Moving } else { InHand::Standing };
+        match reading.in_flight {
+            Some(0) if self.model.flow.nothing_in_flight(self.now) => InHand::Nothing,
+            Some(_) => flow,
+            // Until it is committed, a job in hand looks like one that waits.
+            None if reading.uncommitted_for.is_some()
+                && self.model.in_hand.max(Some(self.model.waiting as u64)) > Some(0) =>
+            {
+                flow
+            }
+            None => InHand::Unseen,
         }
     }
 }

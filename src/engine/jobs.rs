@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 
-use super::{Fleet, Plan, Seconds, Worker, WorkerState, flow::Interval};
+use super::{Fleet, Plan, Seconds, Worker, WorkerState, model::Interval};
 
 /// A job that is known to have taken nothing is waited for this long before another is started in its place.
 const PATIENCE: Seconds = 300.0;

@@ -1,15 +1,11 @@
 //! Every decision about one pool. There is no I/O and no clock here: time is an argument.
 
-mod arrivals;
 mod asks;
-mod backlog;
 mod backoff;
 mod ceilings;
 mod commons;
-mod deadline;
 mod decision;
 mod fleet;
-mod flow;
 mod footprint;
 mod forecast;
 mod grace;
@@ -17,25 +13,19 @@ mod jobs;
 mod metric;
 mod model;
 mod pace;
-mod parallelism;
-mod plateau;
 mod policy;
-mod probe;
-mod readiness;
 mod reason;
 mod retire;
 mod schedule;
 mod sight;
 #[cfg(test)]
 mod tests;
-mod throughput;
-mod uncommitted;
+mod timers;
 mod warning;
 
 use std::collections::HashMap;
 
 use jiff::Timestamp;
-use tidegate_scalers::Reading;
 
 use self::{
     backoff::Backoff,
@@ -63,15 +53,9 @@ pub use self::{
     sight::{Queue, Reach, Sight},
     warning::Warning,
 };
-use crate::units::Span;
 
 /// Moments and lengths of time inside the engine, where they are mostly multiplied by rates.
 type Seconds = f64;
-
-/// A group that rebalances for longer is not waited for.
-const LONGEST_REBALANCE: Seconds = 60.0;
-/// How early workers are started for a known time, while nothing is known of how long they take.
-const BLIND_LEAD: Seconds = 30.0;
 
 /// The state machine for one pool.
 #[derive(Clone, Debug)]
@@ -240,27 +224,8 @@ impl Engine {
         if self.policy.mode == Mode::Job {
             self.leave_jobs_alone(sight, &mut decision);
         }
-        self.orchestrated = sight.terms.map(|terms| (terms.clone(), self.in_hand(sight.queue)));
-        let unseen = matches!(sight.queue, Queue::Absent | Queue::Read(Reading { in_flight: None, .. }));
-        decision.warnings.extend(sight.terms.and_then(|terms| terms.objection(&self.policy, unseen)));
+        self.heed_terms(sight, &mut decision);
         self.conclude(decision)
-    }
-
-    fn in_hand(&self, queue: Queue<'_>) -> InHand {
-        let Queue::Read(reading) = queue else { return InHand::Unseen };
-        let lately = 2.0 * self.model.poll + self.model.job_time().unwrap_or(0.0);
-        let flow = if self.model.flow.took_within(self.now, lately) { InHand::Moving } else { InHand::Standing };
-        match reading.in_flight {
-            Some(0) if self.model.flow.nothing_in_flight(self.now) => InHand::Nothing,
-            Some(_) => flow,
-            // Until it is committed, a job in hand looks like one that waits.
-            None if reading.uncommitted_for.is_some()
-                && self.model.in_hand.max(Some(self.model.waiting as u64)) > Some(0) =>
-            {
-                flow
-            }
-            None => InHand::Unseen,
-        }
     }
 
     fn observe(&mut self, sight: &Sight<'_>) {
@@ -293,36 +258,6 @@ impl Engine {
         self.meter.observe(self.now, &sight.oldest_first(), self.model.readiness.ready());
     }
 
-    fn ask_for_queue(&mut self, sight: &Sight<'_>, decision: &mut Decision) {
-        let fleet = &sight.fleet;
-        match (sight.queue.reading(), self.policy.mode) {
-            (Some(reading), Mode::Service) => self.follow(reading, fleet, decision),
-            (Some(reading), Mode::Job) => self.ask_for_jobs(reading, fleet, decision),
-            (None, _) if matches!(sight.queue, Queue::Absent) => {
-                self.pace.smooth(self.now, &self.policy, self.scale_in_window(), fleet.active(), decision);
-            }
-            (None, _) => self.do_without(fleet, decision),
-        }
-        if let Queue::Partial(_) = sight.queue {
-            decision.raise_to(fleet.active(), Reason::Unreadable);
-        }
-    }
-
-    /// Gives what was asked for.
-    fn ask_for_forecast(&mut self, sight: &Sight<'_>, decision: &mut Decision) -> u32 {
-        let lead = self.lead();
-        let Some(forecast) = &mut self.forecast else { return 0 };
-        // Without counters, workers that were started in time hide the very burst that they were started for.
-        let hidden = self.model.probe.assumed().is_some_and(|rate| forecast.foresaw(sight.clock, 2.0 * rate));
-        for (ago, length, count) in self.model.arrived.iter().flatten().filter(|_| !hidden) {
-            let end = sight.clock.checked_sub(std::time::Duration::from_secs_f64(*ago)).unwrap_or(sight.clock);
-            decision.history.extend(forecast.observe(end, *length, *count));
-        }
-        let consumers = sight.queue.reading().and_then(|reading| reading.max_consumers);
-        let most = consumers.map_or(u32::MAX, |consumers| consumers.div_ceil(self.policy.concurrency));
-        forecast.ask(sight.clock, lead, self.model.throughput.known(), most, decision)
-    }
-
     fn conclude(&mut self, mut decision: Decision) -> Decision {
         let figures = &mut decision.figures;
         figures.startup = self.model.readiness.startup();
@@ -334,64 +269,5 @@ impl Engine {
             self.informed = Some(decision.desired);
         }
         decision
-    }
-
-    fn follow(&mut self, reading: &Reading, fleet: &Fleet, decision: &mut Decision) {
-        let (active, window, cooldown) = (fleet.active(), self.scale_in_window(), self.cooldown());
-        let quiet = self.model.flow.quiet_for(self.now);
-        decision.figures = self.figures(reading);
-        self.ask_for_messages(reading, fleet, decision);
-        self.pace.smooth(self.now, &self.policy, window, active, decision);
-        if quiet > 0.0 && quiet >= cooldown.max(self.policy.scale_in.window.map_or(0.0, Span::seconds)) {
-            // All that could still ask for workers is the memory of past arrivals.
-            *decision = Decision { figures: decision.figures, ..Decision::default() };
-        }
-        self.ask_to_keep(reading, fleet, decision);
-        self.pace.tolerate(&self.policy, active, decision);
-        self.rebalancing_since = reading.rebalancing.then(|| self.rebalancing_since.unwrap_or(self.now));
-        if active > 0 && self.rebalancing_since.is_some_and(|since| self.now - since < LONGEST_REBALANCE) {
-            // Any change would start it again.
-            decision.raise_to(active, Reason::Rebalancing);
-            decision.lower_to(active, Reason::Rebalancing);
-        }
-        if quiet < cooldown && active > 0 && decision.desired == 0 {
-            decision.raise_to(1, Reason::Cooldown { left: Span::rounded(cooldown - quiet) });
-            decision.wake_within(cooldown - quiet);
-        }
-    }
-
-    fn do_without(&mut self, fleet: &Fleet, decision: &mut Decision) {
-        decision.figures.throughput = self.model.throughput.known();
-        let (count, reason) = match self.policy.fallback {
-            Fallback::Hold => (fleet.active().max(self.informed.unwrap_or(0)), Reason::Unreadable),
-            Fallback::Workers(count) => (count, Reason::Fallback { count }),
-        };
-        (decision.desired, decision.reasons) = (count, vec![reason]);
-        self.pace.smooth(self.now, &self.policy, self.scale_in_window(), fleet.active(), decision);
-    }
-
-    fn knows_startup(&self) -> bool {
-        self.policy.startup.is_some() || self.model.readiness.measured_startup().is_some()
-    }
-
-    /// How long before they are needed workers must be ordered.
-    fn lead(&self) -> Seconds {
-        let startup = self.model.readiness.startup();
-        if self.knows_startup() { startup + (0.1 * startup).max(2.0) + self.model.poll } else { BLIND_LEAD }
-    }
-
-    fn cooldown(&self) -> Seconds {
-        self.policy.cooldown.map_or(60f64.max(4.0 * self.model.readiness.startup()), Span::seconds)
-    }
-
-    /// A start costs more the longer it takes, and more again where the queue cannot cover for it.
-    fn scale_in_window(&self) -> Seconds {
-        let startup = self.model.readiness.startup();
-        let uncovered = (2.0 * startup - self.policy.latency.seconds()).max(0.0);
-        let derived = 3.0 + 0.5 * startup + 2.0 * uncovered;
-        // Where work in hand is unseen, a worker that took a job within a job's time may still be in it.
-        let unseen = self.model.throughput.working().filter(|_| self.model.in_hand.is_none());
-        let job_time = unseen.map_or(0.0, |rate| f64::from(self.policy.concurrency) / rate);
-        self.policy.scale_in.window.map_or(derived.min(self.cooldown()).max(job_time.min(3600.0)), Span::seconds)
     }
 }

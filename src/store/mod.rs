@@ -21,9 +21,9 @@ use tokio::sync::oneshot;
 
 pub use self::{
     file::NewerState,
-    schema::{Change, Memory, Past, Record, Sample},
+    schema::{Change, Freeze, Memory, Past, Record, Sample},
 };
-use crate::{daemon::Freeze, engine::Minute, lock};
+use crate::{engine::Minute, lock};
 
 /// A slower disk is not waited for.
 const PATIENCE: Duration = Duration::from_secs(3);

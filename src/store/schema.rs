@@ -8,10 +8,7 @@ use rusqlite::{Connection, Result, params};
 use serde::{Deserialize, Serialize};
 
 use super::arrivals;
-use crate::{
-    daemon::Freeze,
-    engine::{Learned, Minute},
-};
+use crate::engine::{Learned, Minute};
 
 /// Each entry takes the file from the version that is its index to the next. Released entries never change.
 pub const MIGRATIONS: [&str; 2] = ["
@@ -45,6 +42,15 @@ pub enum Record {
     Arrivals(Minute),
     /// Those of all pools.
     Freezes(BTreeMap<String, Freeze>),
+}
+
+/// An order to leave a pool's workers alone, or to keep a fixed number.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Freeze {
+    /// The count to keep. Without it no worker is started or stopped at all.
+    pub at: Option<u32>,
+    /// When it ends by itself.
+    pub until: Option<Timestamp>,
 }
 
 /// A decision to change the count.

@@ -3,13 +3,15 @@
 mod minutes;
 mod seasons;
 
+use std::time::Duration;
+
 use jiff::{Timestamp, tz::TimeZone};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use self::minutes::Minutes;
 pub use self::{minutes::Minute, seasons::Seasons};
-use super::{Decision, Reason, Seconds, asks::workers_for};
+use super::{Decision, Engine, Reason, Seconds, Sight, asks::workers_for};
 use crate::units::{Rate, Share, Span};
 
 const HORIZON_MINUTES: i64 = 48 * 60;
@@ -126,6 +128,23 @@ impl Forecast {
         let rates = Vec::from_iter(steps.map(rate));
         let from = Timestamp::from_second(60 * first).ok().filter(|_| rates.iter().any(Option::is_some))?;
         Some(Prediction { from, step: 60 * CHART_STEP_MINUTES as u32, rates })
+    }
+}
+
+impl Engine {
+    /// Gives what was asked for.
+    pub(super) fn ask_for_forecast(&mut self, sight: &Sight<'_>, decision: &mut Decision) -> u32 {
+        let lead = self.lead();
+        let Some(forecast) = &mut self.forecast else { return 0 };
+        // Without counters, workers that were started in time hide the very burst that they were started for.
+        let hidden = self.model.probe.assumed().is_some_and(|rate| forecast.foresaw(sight.clock, 2.0 * rate));
+        for (ago, length, count) in self.model.arrived.iter().flatten().filter(|_| !hidden) {
+            let end = sight.clock.checked_sub(Duration::from_secs_f64(*ago)).unwrap_or(sight.clock);
+            decision.history.extend(forecast.observe(end, *length, *count));
+        }
+        let consumers = sight.queue.reading().and_then(|reading| reading.max_consumers);
+        let most = consumers.map_or(u32::MAX, |consumers| consumers.div_ceil(self.policy.concurrency));
+        forecast.ask(sight.clock, lead, self.model.throughput.known(), most, decision)
     }
 }
 

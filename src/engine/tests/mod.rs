@@ -11,7 +11,10 @@ mod stopping;
 
 use std::time::Duration;
 
+use tidegate_scalers::Reading;
+
 use super::*;
+use crate::units::Span;
 
 /// An engine, read every second, whose decisions come true by the next reading.
 struct Rig {

@@ -1,19 +1,29 @@
 //! What the engine believes about a pool, kept up to date from readings.
 
+mod arrivals;
+mod backlog;
+mod flow;
+pub mod parallelism;
+mod plateau;
+mod probe;
+mod readiness;
+mod throughput;
+mod uncommitted;
+
 use tidegate_scalers::Reading;
 
-use super::{
-    Fleet, Mode, Policy, Seconds,
+use self::{
     arrivals::Arrivals,
-    backlog::Backlog,
-    flow::{Flow, Interval},
-    parallelism::{self, Parallelism, Workers},
+    flow::Flow,
+    parallelism::{Parallelism, Workers},
     plateau::Plateau,
     probe::{Probe, Room},
-    readiness::{Readiness, Signs},
+    readiness::Signs,
     throughput::{Crew, Throughput},
     uncommitted::Uncommitted,
 };
+pub use self::{backlog::Backlog, flow::Interval, readiness::Readiness};
+use super::{Fleet, Mode, Policy, Seconds, pace};
 use crate::units::Span;
 
 /// Workers may be slower for this long after their first job, while caches fill.

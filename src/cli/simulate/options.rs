@@ -1,27 +1,16 @@
-//! `tidegate simulate`.
+//! The options of `simulate`, and the model that they describe.
 
-use std::{
-    cell::RefCell,
-    collections::BTreeMap,
-    fs::File,
-    path::{Path, PathBuf},
-    rc::Rc,
-};
+use std::path::PathBuf;
 
-use anyhow::Context;
 use clap::{Args, ValueEnum, value_parser};
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use jiff::{Timestamp, civil::date};
 
-use super::{WrongCall, report::emit};
 use crate::{
     calendar::When,
-    config::{Config, Sketch},
-    engine::{Commons, Policy},
-    sim::{
-        Autoscaler, Behavior, Keda, Outcome, Plot, Query, START_COST, Scene, Setup, Simulation, Trace, TraceError,
-        View, WorkerModel,
-    },
+    cli::WrongCall,
+    config::Sketch,
+    engine::Policy,
+    sim::{Autoscaler, Behavior, Keda, Query, Scene, Setup, View, WorkerModel},
     units::{Bytes, Rate, Share, Span},
 };
 
@@ -32,13 +21,13 @@ const MOST_SLOTS: u64 = 10_000_000;
 pub struct Options {
     /// The pool whose settings to use; needed if the config has several
     #[arg(long)]
-    pool: Option<String>,
+    pub(super) pool: Option<String>,
     /// CSV of `seconds,arrivals`, or one timestamp for each message
     #[arg(long, value_name = "FILE")]
-    trace: PathBuf,
+    pub(super) trace: PathBuf,
     /// What chooses the count
     #[arg(long, default_value = "tidegate", ignore_case = true)]
-    policy: PolicyName,
+    pub(super) policy: PolicyName,
     /// Show the engine only what a Redis list shows
     #[arg(long, group = "view")]
     no_counters: bool,
@@ -53,24 +42,24 @@ pub struct Options {
     seed: u64,
     /// Print JSON
     #[arg(long)]
-    json: bool,
+    pub(super) json: bool,
     /// Write `seconds,arrivals,backlog,workers` for every second
     #[arg(long, value_name = "OUT.csv")]
-    timeline: Option<PathBuf>,
+    pub(super) timeline: Option<PathBuf>,
     /// Draw load, backlog and workers
     #[arg(long, value_name = "OUT.svg")]
-    plot: Option<PathBuf>,
+    pub(super) plot: Option<PathBuf>,
     #[command(flatten)]
-    workers: WorkerOptions,
+    pub(super) workers: WorkerOptions,
     #[command(flatten)]
-    scene: SceneOptions,
+    pub(super) scene: SceneOptions,
     #[command(flatten)]
     keda: KedaOptions,
 }
 
 #[derive(Args)]
 #[command(next_help_heading = "For schedules, metrics and budgets")]
-struct SceneOptions {
+pub(super) struct SceneOptions {
     /// The date and time at the trace's start [default: its first timestamp, or a Monday's midnight]
     #[arg(long, value_name = "DATE", value_parser = |text: &str| When::try_from(text.to_owned()))]
     start: Option<When>,
@@ -82,7 +71,7 @@ struct SceneOptions {
     host_memory: Option<Bytes>,
     /// Also run this pool, on the same budgets, with its own `throughput` and `startup`
     #[arg(long, value_name = "POOL=TRACE", value_parser = neighbour)]
-    beside: Vec<(String, PathBuf)>,
+    pub(super) beside: Vec<(String, PathBuf)>,
 }
 
 fn neighbour(text: &str) -> Result<(String, PathBuf), &'static str> {
@@ -90,14 +79,14 @@ fn neighbour(text: &str) -> Result<(String, PathBuf), &'static str> {
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum PolicyName {
+pub(super) enum PolicyName {
     Tidegate,
     Keda,
 }
 
 #[derive(Args, Clone, Copy)]
 #[command(next_help_heading = "How the workers really behave")]
-struct WorkerOptions {
+pub(super) struct WorkerOptions {
     /// One worker's rate [default: the pool's `throughput`]
     #[arg(long, value_name = "RATE")]
     worker_rate: Option<Rate>,
@@ -141,78 +130,8 @@ struct KedaOptions {
     keda_phase: Option<Span>,
 }
 
-pub fn run(config: &Path, options: &Options) -> anyhow::Result<()> {
-    let (budgets, pools) = Config::load_sketches(config)?;
-    let mut pools = BTreeMap::from_iter(pools.into_iter().map(|(name, sketch)| (name, Some(sketch))));
-    let names = Vec::from_iter(pools.keys().take(20).cloned()).join(", ");
-    let only = pools.keys().next().filter(|_| pools.len() == 1).cloned();
-    let pool = options.pool.clone().or(only).ok_or_else(|| WrongCall(format!("choose a pool with --pool: {names}")))?;
-    let mut take = |name: &str| {
-        let missing = || WrongCall(format!("{} has no pool `{name}`; it has: {names}", config.display()));
-        let twice = || WrongCall(format!("the pool `{name}` is named twice"));
-        pools.get_mut(name).ok_or_else(missing)?.take().ok_or_else(twice)
-    };
-    let sketch = take(&pool)?;
-    let mut setup = options.setup(sketch, options.workers)?;
-    let (trace, dated) = read_trace(&options.trace)?;
-    setup.scene.start = options.scene.start(dated, &setup.policy)?;
-    let mut neighbours = Vec::new();
-    for (name, path) in &options.scene.beside {
-        let own =
-            WorkerOptions { worker_rate: None, startup: None, bottleneck: None, partitions: None, ..options.workers };
-        let other = options.setup(take(name)?, own).map_err(|WrongCall(why)| WrongCall(format!("{name}: {why}")))?;
-        neighbours.push((
-            name,
-            Setup { scene: Scene { start: setup.scene.start, ..other.scene }, ..other },
-            read_trace(path)?.0,
-        ));
-    }
-    let mut timeline =
-        options.timeline.as_deref().map(|path| options.create(path, config)).transpose()?.map(csv::Writer::from_writer);
-    let mut plot = options
-        .plot
-        .as_deref()
-        .map(|path| options.create(path, config))
-        .transpose()?
-        .map(|file| (file, Plot::default()));
-
-    let style = ProgressStyle::with_template("simulating {wide_bar} {percent}%, {eta} left")?;
-    let progress = ProgressBar::new(trace.end() as u64).with_style(style).with_finish(ProgressFinish::AndClear);
-    let commons = Rc::new(RefCell::new(Commons::default()));
-    commons.borrow_mut().set_budgets(&budgets);
-    let mut simulation = Simulation::new(&setup, &trace).among(&pool, &commons);
-    let mut others = Vec::from_iter(
-        neighbours.iter().map(|(name, setup, trace)| Simulation::new(setup, trace).among(name, &commons)),
-    );
-    for second in &mut simulation {
-        others.retain_mut(|other| other.next().is_some());
-        if let Some(timeline) = &mut timeline {
-            timeline.serialize(second).context("cannot write the timeline")?;
-        }
-        if let Some((_, plot)) = &mut plot {
-            plot.record(second);
-        }
-        progress.set_position(second.seconds);
-    }
-    drop(progress);
-
-    let outcome = simulation.outcome();
-    timeline.map(|mut timeline| timeline.flush()).transpose().context("cannot write the timeline")?;
-    if let Some((mut file, plot)) = plot {
-        let by = if options.policy == PolicyName::Keda { "KEDA" } else { "Tidegate" };
-        let title = format!("{pool} under {by}: {:.2}% late, waste {:.0}", 100.0 * outcome.late_share, outcome.waste);
-        std::io::Write::write_all(&mut file, plot.to_svg(&title)?.as_bytes()).context("cannot write the plot")?;
-    }
-    Ok(emit(if options.json { serde_json::to_string_pretty(&outcome)? } else { table(&outcome, &setup.policy) })?)
-}
-
-fn read_trace(path: &Path) -> Result<(Trace, Option<Timestamp>), WrongCall> {
-    let trace = File::open(path).map_err(TraceError::from).and_then(Trace::read_dated);
-    trace.map_err(|error| WrongCall(format!("{}: {error}", path.display())))
-}
-
 impl SceneOptions {
-    fn start(&self, dated: Option<Timestamp>, policy: &Policy) -> Result<Timestamp, WrongCall> {
+    pub(super) fn start(&self, dated: Option<Timestamp>, policy: &Policy) -> Result<Timestamp, WrongCall> {
         let zone = policy
             .schedules
             .iter()
@@ -226,7 +145,11 @@ impl SceneOptions {
 }
 
 impl Options {
-    fn setup(&self, Sketch { policy, has_source }: Sketch, workers: WorkerOptions) -> Result<Setup, WrongCall> {
+    pub(super) fn setup(
+        &self,
+        Sketch { policy, has_source }: Sketch,
+        workers: WorkerOptions,
+    ) -> Result<Setup, WrongCall> {
         let refuse = |why: &str| Err(WrongCall(why.into()));
         let WorkerOptions { worker_rate, startup, warm_up, spread, bottleneck, partitions, worker_memory } = workers;
         let Some(Rate(rate)) = worker_rate.or(policy.throughput) else {
@@ -267,20 +190,6 @@ impl Options {
             Scene { query, host_memory, no_queue: !has_source && !policy.metrics.is_empty(), ..Scene::default() };
         Ok(Setup { policy, autoscaler, workers, view, seed: self.seed, scene })
     }
-
-    fn create(&self, path: &Path, config: &Path) -> anyhow::Result<File> {
-        if path.canonicalize().is_ok_and(|path| {
-            let beside = self.scene.beside.iter().map(|(_, trace)| trace.as_path());
-            beside.chain([&self.trace, config]).any(|input| input.canonicalize().is_ok_and(|input| input == path))
-        }) {
-            return Err(WrongCall(format!(
-                "{} is an input, and would be overwritten; name another file",
-                path.display()
-            ))
-            .into());
-        }
-        File::create(path).with_context(|| format!("cannot write {}", path.display()))
-    }
 }
 
 impl KedaOptions {
@@ -296,17 +205,9 @@ impl KedaOptions {
     }
 }
 
-fn table(outcome: &Outcome, policy: &Policy) -> String {
-    let Outcome { messages, late, unserved, starts, peak_workers, .. } = outcome;
-    let [p50, p99, longest] = [outcome.wait_p50, outcome.wait_p99, outcome.wait_max].map(Span::rounded);
-    let never = if *unserved > 0 { format!("; {unserved} were never taken") } else { String::new() };
-    let rows = [
-        ("Messages", messages.to_string()),
-        ("Late", format!("{:.2}% ({late} waited over {}{never})", 100.0 * outcome.late_share, policy.latency)),
-        ("Wait", format!("median {p50}, 99th percentile {p99}, longest {longest}")),
-        ("Workers", format!("{starts} started, at most {peak_workers} at once (max is {})", policy.max)),
-        ("Worker-seconds", format!("{:.0}, of which {:.0} idle", outcome.worker_seconds, outcome.idle_worker_seconds)),
-        ("Waste", format!("{:.0} (idle worker-seconds + {START_COST} for each start)", outcome.waste)),
-    ];
-    rows.map(|(name, value)| format!("{name:16}{value}")).join("\n")
+impl WorkerOptions {
+    /// Another pool's workers are as its own settings say.
+    pub(super) fn of_a_neighbour(self) -> Self {
+        Self { worker_rate: None, startup: None, bottleneck: None, partitions: None, ..self }
+    }
 }

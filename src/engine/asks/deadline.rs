@@ -1,6 +1,9 @@
 //! The fewest workers with which every part of the backlog is taken in time.
 
-use super::{Seconds, backlog::Backlog, readiness::Readiness};
+use crate::engine::{
+    Seconds,
+    model::{Backlog, Readiness},
+};
 
 /// The share of the latency that is planned for. The rest is for what the model leaves out.
 const AIM: f64 = 0.96;

@@ -1,9 +1,12 @@
-//! What the queue calls for. The largest ask wins.
+//! The asks that one reading of the queue gives rise to. The largest wins.
 
 use tidegate_scalers::Reading;
 
-use super::{Decision, Engine, Figures, Fleet, Reason, Seconds, deadline::Outlook, parallelism};
-use crate::units::{Rate, Span};
+use super::{deadline::Outlook, workers_for};
+use crate::{
+    engine::{Decision, Engine, Figures, Fleet, Reason, Seconds, model::parallelism},
+    units::{Rate, Span},
+};
 
 /// How many times more workers than have been watched may start on a measured throughput, and on a rough one.
 const STEP_WHEN_MEASURED: u32 = 12;
@@ -202,9 +205,4 @@ impl Engine {
         let lead = model.readiness.startup() + 2.0 * model.poll + work;
         reading.waiting > 0 && self.oldest_age(reading) + lead >= 0.9 * self.policy.latency.seconds()
     }
-}
-
-/// Rounds up, but not for the dust that floating point leaves on an exact quotient.
-pub fn workers_for(rate: f64, throughput: f64) -> u32 {
-    (rate / throughput * (1.0 - 1e-9)).ceil() as u32
 }
