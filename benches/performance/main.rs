@@ -2,6 +2,7 @@
 
 mod engine;
 mod footprint;
+mod policies;
 mod sizes;
 mod support;
 mod waking;
@@ -17,6 +18,14 @@ async fn main() {
     if wanted("start") {
         waking::to_job_in_hand().await;
         waking::to_a_fleet().await;
+    }
+    if wanted("policies") {
+        policies::jobs().await;
+        policies::crowded_budget().await;
+    }
+    if wanted("clusters") {
+        policies::swarm().await;
+        policies::kubernetes().await;
     }
     if wanted("idle") {
         footprint::idle(1).await;

@@ -117,7 +117,7 @@ pub async fn to_start_request() {
     }
 }
 
-async fn until_job_is_held(queue: &Queue, job: u32, began: SystemTime) -> Duration {
+pub async fn until_job_is_held(queue: &Queue, job: u32, began: SystemTime) -> Duration {
     // Looking at the ledger while the container starts would slow it.
     tokio::time::sleep(Duration::from_millis(800)).await;
     let held = async || Some(queue.ledger().await.entries.iter().find(|entry| entry.step == Step::Started(job))?.at);
@@ -171,7 +171,7 @@ pub async fn to_a_fleet() {
     );
 }
 
-fn ratio_row(measure: &str, ours: Duration, floor: Duration, floor_name: &str) {
+pub fn ratio_row(measure: &str, ours: Duration, floor: Duration, floor_name: &str) {
     let ratio = ours.div_duration_f64(floor);
     row(measure, format!("{}, {ratio:.2}x", ms(ours)), format!("{}, {floor_name}", ms(floor)), "1.25x", ratio <= 1.25);
 }

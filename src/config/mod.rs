@@ -222,14 +222,12 @@ fn read_pool(pool: &Node, budgets: &Amounts, around: Surroundings<'_>) -> Result
     }
     let read_target = |node: &Node| {
         let target: TargetConfig = around.read_typed(node)?;
-        target.validate(Role::of(&policy)).map_err(|invalid| locate(node, invalid))?;
+        target.validate().map_err(|invalid| locate(node, invalid))?;
         Ok(target)
     };
-    Ok(PoolConfig {
-        sources,
-        target: read_target(required("target")?).map_err(|problem: Problem| problem.under("target"))?,
-        policy,
-    })
+    let target = read_target(required("target")?).map_err(|problem: Problem| problem.under("target"))?;
+    target.can_play(Role::of(&policy)).map_err(|invalid| locate(pool, invalid))?;
+    Ok(PoolConfig { sources, target, policy })
 }
 
 fn locate(map: &Node, InvalidSetting { key, problem, within }: InvalidSetting) -> Problem {
@@ -256,7 +254,7 @@ impl Claims {
         {
             let problem = format!(
                 "the {kind} `{name}` is already scaled by the pool `{other}`; \
-                 give one pool a list of sources, or name a different `project` or `namespace` in each"
+                 give one pool a list of sources, or if they are two, tell them apart in each `target`"
             );
             return Err(at_key(&pool.node, "target", problem));
         }

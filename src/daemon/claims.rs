@@ -26,7 +26,10 @@ pub struct Claims {
 }
 
 /// Let go on drop.
-pub struct Claim(Vec<(Arc<File>, libc::off_t)>);
+pub struct Claim {
+    pub workers: Option<String>,
+    locks: Vec<(Arc<File>, libc::off_t)>,
+}
 
 impl Claims {
     pub fn open(state_dir: Option<&Path>) -> Self {
@@ -41,14 +44,14 @@ impl Claims {
 
     /// `None` if another process has the pool.
     pub fn take(&self, pool: &str, workers: Option<&str>) -> Option<Claim> {
-        let mut claim = Claim(Vec::new());
+        let mut claim = Claim { workers: workers.map(str::to_owned), locks: Vec::new() };
         for (file, name) in [(&self.state, Some(pool)), (&self.machine, workers)] {
             let Some((file, name)) = file.as_ref().zip(name) else { continue };
             let byte = libc::off_t::from_str_radix(&crate::fingerprint(name)[..15], 16).unwrap_or_default();
             if matches!(set_lock(file, byte, libc::F_WRLCK as _), Err(Errno::EAGAIN | Errno::EACCES)) {
                 return None;
             }
-            claim.0.push((file.clone(), byte));
+            claim.locks.push((file.clone(), byte));
         }
         Some(claim)
     }
@@ -56,7 +59,7 @@ impl Claims {
 
 impl Drop for Claim {
     fn drop(&mut self) {
-        self.0.iter().for_each(|(file, byte)| _ = set_lock(file, *byte, libc::F_UNLCK as _));
+        self.locks.iter().for_each(|(file, byte)| _ = set_lock(file, *byte, libc::F_UNLCK as _));
     }
 }
 

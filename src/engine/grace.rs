@@ -4,11 +4,8 @@ use std::{collections::HashSet, time::Duration};
 
 use tidegate_scalers::Reading;
 
-use super::{Decision, Engine, Policy, Queue, Seconds, Sight, Warning};
+use super::{Decision, Engine, Policy, Queue, Reason, Seconds, Sight, Warning};
 use crate::units::Span;
-
-/// After a job was seen to outlast the grace, a short mean is no evidence for this long.
-const WARY_FOR: Seconds = 3600.0;
 
 /// How an orchestrator stops workers.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -29,43 +26,37 @@ pub enum Pick {
     Theirs,
     /// The plan.
     Ours,
-    /// Nobody for now, as during a rollout.
+    /// No other for now.
     Nobody,
 }
 
 impl Terms {
     /// Whether the user has said that every job fits in the grace.
     fn vouched(&self, policy: &Policy) -> bool {
-        policy.drain_timeout.is_some_and(|timeout| timeout.0 <= self.grace)
+        policy.drain_timeout.is_some_and(|timeout| !timeout.0.is_zero() && timeout.0 <= self.grace)
     }
 
     /// What is wrong with `drain_timeout`, for a source that can or cannot show work in hand.
     fn objection(&self, policy: &Policy, unseen: bool) -> Option<Warning> {
         let grace = Span(self.grace);
         match policy.drain_timeout {
-            Some(timeout) if !self.vouched(policy) => Some(Warning::BeyondGrace { timeout, grace }),
-            None if unseen => Some(Warning::NeedsDrainTimeout { grace }),
+            Some(timeout) if timeout > grace => Some(Warning::BeyondGrace { timeout, grace }),
+            _ if unseen && !self.vouched(policy) => Some(Warning::NeedsDrainTimeout { grace }),
             _ => None,
         }
     }
 
     /// The workers to give up, of `ranked` in the engine's own order: as many of `surplus` as cannot cost a job.
-    pub(super) fn choose<'a>(
-        &'a self,
-        ranked: &[&'a str],
-        surplus: usize,
-        is_safe: impl Fn(&str) -> bool,
-    ) -> Vec<&'a str> {
-        let mut first = Vec::from_iter(self.first.iter().map(String::as_str));
-        let placed = HashSet::<&str>::from_iter(first.iter().copied());
-        let rest = Vec::from_iter(ranked.iter().copied().filter(|id| !placed.contains(id)));
+    pub(super) fn choose(&self, ranked: &[&str], surplus: usize, safe: &HashSet<&str>) -> Vec<String> {
+        let mut order = Vec::from_iter(self.first.iter().map(String::as_str));
+        let placed = HashSet::<&str>::from_iter(order.iter().copied());
+        let rest = ranked.iter().filter(|id| !placed.contains(*id));
         match self.then {
-            Pick::Nobody => first.clear(),
-            Pick::Ours => first.extend(rest.into_iter().filter(|id| is_safe(id))),
-            Pick::Theirs if rest.iter().all(|id| is_safe(id)) => first.extend(rest),
-            Pick::Theirs => {}
+            Pick::Ours => order.extend(rest.filter(|id| safe.contains(*id))),
+            Pick::Theirs if rest.clone().all(|id| safe.contains(id)) => order.extend(rest),
+            Pick::Theirs | Pick::Nobody => {}
         }
-        first.into_iter().take_while(|id| is_safe(id)).take(surplus).collect()
+        order.into_iter().take_while(|id| safe.contains(id)).take(surplus).map(str::to_owned).collect()
     }
 }
 
@@ -90,41 +81,42 @@ pub struct Holding {
     pub from_start: bool,
 }
 
-/// Judges whether a stop could kill a job.
-#[derive(Clone, Copy, Debug, Default)]
+/// Judges whether a stop could kill a job. Any job may turn out long, so only the user's word covers one in hand.
 pub struct Risk {
-    overran_at: Option<Seconds>,
-    grace: Seconds,
+    grace: Span,
     vouched: bool,
-    jobs_fit: bool,
+    in_hand: InHand,
 }
 
 impl Risk {
-    pub fn update(
-        &mut self,
-        now: Seconds,
-        policy: &Policy,
-        terms: &Terms,
-        job_time: Option<Seconds>,
-        longest_held: Seconds,
-    ) {
-        (self.grace, self.vouched) = (terms.grace.as_secs_f64(), terms.vouched(policy));
-        self.overran_at =
-            if longest_held > self.grace { Some(now) } else { self.overran_at.filter(|at| now - at < WARY_FOR) };
-        self.jobs_fit =
-            self.vouched || self.overran_at.is_none() && job_time.is_some_and(|time| 2.0 * time <= self.grace);
+    pub fn new(policy: &Policy, terms: &Terms, in_hand: InHand) -> Self {
+        Self { grace: Span(terms.grace), vouched: terms.vouched(policy), in_hand }
     }
 
     pub fn allows(&self, job: Holding) -> bool {
-        self.jobs_fit && job.from_start && job.held_for <= self.grace
+        self.vouched && job.from_start && job.held_for <= self.grace.seconds()
     }
 
-    /// For a worker of which nothing is known. A long job could hide among short ones, so only the user's word will do.
-    pub fn allows_blindly(&self, in_hand: InHand) -> bool {
-        match in_hand {
-            InHand::Nothing => true,
-            InHand::Moving | InHand::Unseen => self.vouched,
-            InHand::Standing => false,
+    /// For a worker of which nothing is shown. `strays` are the jobs that it might hold, if the broker lists holders.
+    pub fn allows_unknown(&self, strays: Option<impl Iterator<Item = Holding>>) -> bool {
+        match (self.in_hand, strays) {
+            (InHand::Unseen, _) | (InHand::Moving, None) => self.vouched,
+            (_, Some(mut strays)) => strays.all(|job| self.allows(job)),
+            (in_hand, None) => in_hand == InHand::Nothing,
+        }
+    }
+
+    /// Without the user's word, a source that hides work in hand is not relied on for who is idle either.
+    pub fn trusts_idleness(&self) -> bool {
+        self.in_hand != InHand::Unseen
+    }
+
+    /// Why `count` workers stay.
+    pub fn reason(&self, count: u32, all_are_safe: bool) -> Reason {
+        if all_are_safe {
+            Reason::OneAtATime
+        } else {
+            Reason::MightKill { count, grace: self.grace, vouched: self.vouched }
         }
     }
 }

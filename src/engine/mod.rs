@@ -189,6 +189,7 @@ impl Engine {
             job_time: self.model.job_time(),
             hints_lag: self.model.flow.holders_lag(self.now),
             ceiling: self.ceiling,
+            slowest_start: (2.0 * self.model.readiness.startup()).max(60.0),
             orchestrated: self.orchestrated.as_ref(),
         };
         self.retirement.plan(&self.policy, &situation, workers, hints, decision)

@@ -49,6 +49,7 @@ pub struct Policy {
     #[serde(default)]
     pub scale_out: Pacing,
     /// When a worker that was asked to stop is killed. Without it, none ever is; Compose's `stop_grace_period` does not set it.
+    /// On Swarm and Kubernetes, which do the killing, it is instead your word that every job fits in it.
     #[serde(default, deserialize_with = "span_or_none")]
     pub drain_timeout: Option<Span>,
     /// What to run while the source cannot be read: `hold`, or a number of workers. Default: `hold`.

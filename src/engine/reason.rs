@@ -47,8 +47,8 @@ pub enum Reason {
     CountsLate,
     InLongJob { count: u32 },
     NotReadyToStop { count: u32 },
-    MightKill { count: u32, grace: Span },
-    RollingOut,
+    MightKill { count: u32, grace: Span, vouched: bool },
+    OneAtATime,
     Scheduled { count: u32, until: String },
     Opens { count: u32, at: String },
     ScheduledMax { count: u32, until: String },
@@ -132,10 +132,14 @@ impl fmt::Display for Reason {
             Self::CountsLate => write!(f, "stops wait until the broker has shown who took the last jobs"),
             Self::InLongJob { count } => write!(f, "{count} in a long job will be stopped after it"),
             Self::NotReadyToStop { count } => write!(f, "{count} still starting will be stopped once ready"),
-            Self::MightKill { count, grace } => {
-                write!(f, "{count} stay until stopping them cannot hit a job that may outlast the grace of {grace}")
+            Self::MightKill { count, grace, vouched } => {
+                let advice = if *vouched { "" } else { " (`drain_timeout` says that every job fits)" };
+                write!(
+                    f,
+                    "{count} stay until stopping them cannot hit a job that may outlast the grace of {grace}{advice}"
+                )
             }
-            Self::RollingOut => write!(f, "no worker is stopped during a rollout"),
+            Self::OneAtATime => write!(f, "the orchestrator stops its workers one at a time"),
             Self::Min { count } => write!(f, "min is {count}"),
             Self::Max { count } => write!(f, "max is {count}"),
             Self::Partitions { count } => write!(f, "the partitions or message groups with work can feed only {count}"),

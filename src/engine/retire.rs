@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{
-    Decision, Hint, Pick, Plan, Policy, Reason, Seconds, StopOrder, Terms, Warning, Worker, WorkerState,
+    Decision, Hint, Plan, Policy, Reason, Seconds, StopOrder, Terms, Warning, Worker, WorkerState,
     grace::{Holding, InHand, Risk},
 };
 use crate::units::Span;
@@ -31,6 +31,8 @@ pub struct Situation<'a> {
     pub hints_lag: Seconds,
     /// The most that may be active, however busy they are.
     pub ceiling: u32,
+    /// A worker that is not ready by this age is not merely starting.
+    pub slowest_start: Seconds,
     pub orchestrated: Option<&'a (Terms, InHand)>,
 }
 
@@ -69,7 +71,6 @@ pub struct Retirement {
     stopped_idle: Vec<String>,
     surplus_since: Option<Seconds>,
     not_idle: Option<u32>,
-    risk: Risk,
 }
 
 impl Retirement {
@@ -121,14 +122,15 @@ impl Retirement {
         let hints_are_in = self.surplus_since.is_none_or(|since| situation.now - since >= situation.hints_lag);
         if let Some((terms, in_hand)) = situation.orchestrated {
             let ranked = Vec::from_iter(ranks.iter().map(|&(standing, .., index)| (active[index], standing)));
-            let stop =
-                self.give_up(policy, situation, (terms, *in_hand), workers, &ranked, hints_are_in.then_some(surplus));
-            decision.reasons.extend(match (surplus - stop.len(), terms.then) {
-                (0, _) => None,
-                (_, Pick::Nobody) => Some(Reason::RollingOut),
-                _ if !hints_are_in => Some(Reason::CountsLate),
-                (kept, _) => Some(Reason::MightKill { count: kept as u32, grace: Span(terms.grace) }),
-            });
+            let risk = Risk::new(policy, terms, *in_hand);
+            let safe = self.safe_to_stop(situation, &risk, &ranked);
+            let ids = Vec::from_iter(ranked.iter().map(|(worker, _)| worker.id.as_str()));
+            let stop = terms.choose(&ids, if hints_are_in { surplus } else { 0 }, &safe);
+            match (surplus - stop.len()) as u32 {
+                0 => {}
+                kept if !hints_are_in => decision.raise_to(decision.desired + kept, Reason::CountsLate),
+                kept => decision.raise_to(decision.desired + kept, risk.reason(kept, safe.len() == ids.len())),
+            }
             return Plan { count: wanted as u32, stop, kill: Vec::new() };
         }
         let forced = active.len().saturating_sub(situation.ceiling as usize);
@@ -164,40 +166,27 @@ impl Retirement {
         Plan { count: wanted.min(active.len() - stop.len() + wanted.saturating_sub(active.len())) as u32, stop, kill }
     }
 
-    /// The workers that an orchestrator may be let take, of a `surplus` that is `None` while the hints are not in.
-    fn give_up(
-        &mut self,
-        policy: &Policy,
-        Situation { now, job_time, .. }: &Situation<'_>,
-        (terms, in_hand): (&Terms, InHand),
-        workers: &[Worker],
-        ranked: &[(&Worker, Standing)],
-        surplus: Option<usize>,
-    ) -> Vec<String> {
-        let known = HashSet::<&String>::from_iter(workers.iter().map(|worker| &worker.id));
-        let held = |(id, watch): (&String, &Watch)| Some((known.contains(id), watch.holding(*now)?));
-        let jobs = Vec::from_iter(self.watches.iter().filter_map(held));
-        // A stranger's job may be the entry of a consumer long dead.
-        let longest = jobs.iter().filter(|(ours, _)| *ours).map(|(_, job)| job.held_for).fold(0.0, f64::max);
-        self.risk.update(*now, policy, terms, *job_time, longest);
-        let unknown_is_safe = match jobs.is_empty() || in_hand == InHand::Unseen {
-            true => self.risk.allows_blindly(in_hand),
-            false => jobs.iter().all(|(ours, job)| *ours || self.risk.allows(*job)),
-        };
-        let is_safe = |&&(worker, standing): &&(&Worker, Standing)| match self
-            .watches
-            .get(&worker.id)
-            .and_then(|watch| watch.holding(*now))
-        {
-            _ if worker.age.is_none() => true,
-            Some(job) => self.risk.allows(job),
+    /// The ids of the `active` workers that an orchestrator could take without costing a job.
+    fn safe_to_stop<'a>(
+        &self,
+        situation: &Situation<'_>,
+        risk: &Risk,
+        active: &[(&'a Worker, Standing)],
+    ) -> HashSet<&'a str> {
+        let job_of = |id: &String| self.watches.get(id)?.holding(situation.now);
+        let ids = HashSet::<&String>::from_iter(active.iter().map(|(worker, _)| &worker.id));
+        let holders_shown = self.watches.values().any(|watch| watch.hint.holding);
+        // A job that is not known to be an active worker's could be that of any of them.
+        let strangers = self.watches.keys().filter(|id| !ids.contains(id)).filter_map(job_of);
+        let unknown_is_safe = risk.allows_unknown(holders_shown.then_some(strangers));
+        let is_safe = |&&(worker, standing): &&(&Worker, Standing)| match (worker.age, job_of(&worker.id)) {
+            (None, _) => true,
+            (_, Some(job)) => risk.allows(job),
             // One that is still starting may miss its signal, and be in a job when the kill comes.
-            None if standing == Standing::NotReady => false,
-            None => unknown_is_safe || standing == Standing::Idle && in_hand != InHand::Unseen,
+            (Some(age), None) if standing == Standing::NotReady && age.as_secs_f64() < situation.slowest_start => false,
+            _ => unknown_is_safe || standing == Standing::Idle && risk.trusts_idleness(),
         };
-        let safe = HashSet::<&str>::from_iter(ranked.iter().filter(is_safe).map(|(worker, _)| worker.id.as_str()));
-        let ids = Vec::from_iter(ranked.iter().map(|(worker, _)| worker.id.as_str()));
-        terms.choose(&ids, surplus.unwrap_or(0), |id| safe.contains(id)).into_iter().map(str::to_owned).collect()
+        active.iter().filter(is_safe).map(|(worker, _)| worker.id.as_str()).collect()
     }
 
     fn watch(&mut self, now: Seconds, hints: &HashMap<String, Hint>) {

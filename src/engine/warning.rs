@@ -56,8 +56,8 @@ impl fmt::Display for Warning {
             ),
             Self::BeyondGrace { timeout, grace } => write!(
                 f,
-                "`drain_timeout` is {timeout}, but the orchestrator kills a worker after {grace}; raise its \
-                 `stop_grace_period` or `terminationGracePeriodSeconds`"
+                "`drain_timeout` is {timeout}, but the orchestrator kills a worker after {grace}; raise that \
+                 grace period, or lower `drain_timeout` if every job fits"
             ),
             Self::NoMemoryLimit => write!(
                 f,

@@ -31,10 +31,6 @@ pub(crate) fn in_container() -> bool {
     containers::rival::OWN_CONTAINER.is_some() && std::env::var_os("KUBERNETES_SERVICE_HOST").is_none()
 }
 
-fn time_since(moment: Timestamp) -> Duration {
-    Timestamp::now().duration_since(moment).try_into().unwrap_or_default()
-}
-
 /// What a pool's policy asks of its target.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Role {
@@ -158,17 +154,7 @@ pub enum TargetConfig {
 
 impl TargetConfig {
     /// Refuses settings that cannot work.
-    pub fn validate(&self, role: Role) -> Result<(), InvalidSetting> {
-        if matches!(self, Self::Swarm(_) | Self::Kubernetes(_)) {
-            InvalidSetting::unless(
-                !role.jobs,
-                "type",
-                "an orchestrator restarts its replicas, so it cannot run `mode: job`",
-            )?;
-            let unmeasured =
-                "workers on other hosts cannot be measured; take their CPU or memory from a `prometheus` metric";
-            InvalidSetting::unless(!role.tracked, "type", unmeasured)?;
-        }
+    pub fn validate(&self) -> Result<(), InvalidSetting> {
         match self {
             Self::Swarm(config) => config.validate(),
             Self::Kubernetes(config) => config.validate(),
@@ -176,6 +162,19 @@ impl TargetConfig {
             Self::Docker(config) => config.validate(),
             Self::Process(config) => config.validate(),
         }
+    }
+
+    /// Refuses a role that this kind of target cannot have. The key at fault is the pool's.
+    pub fn can_play(&self, role: Role) -> Result<(), InvalidSetting> {
+        let local = !matches!(self, Self::Swarm(_) | Self::Kubernetes(_));
+        InvalidSetting::unless(
+            local || !role.jobs,
+            "mode",
+            "an orchestrator restarts its replicas, so they cannot be jobs",
+        )?;
+        let unmeasured =
+            "an orchestrator's workers cannot be measured; take their CPU or memory from a `prometheus` metric";
+        InvalidSetting::unless(local || !role.tracked, "metrics", unmeasured)
     }
 
     /// What two pools must not both scale: a kind, a name, and the scope of that name if one is given.

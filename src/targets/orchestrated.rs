@@ -43,6 +43,8 @@ pub struct View {
     /// Each death that the orchestrator still remembers: a key of its own, and the cause.
     pub deaths: Vec<(String, String)>,
     pub warnings: Vec<String>,
+    /// Names for the replicas that are yet to be made, where it matters which they are. They are in `terms` already.
+    pub missing: Vec<String>,
     /// Why replicas might not have been made at all.
     pub shortfall: String,
     /// The count must be left alone for now.
@@ -68,7 +70,7 @@ impl<O> Replicated<O> {
     }
 
     /// An orchestrator follows its count with a delay. This makes the active workers as many as the count says.
-    fn even_out(&mut self, View { replicas, workers, warnings, shortfall, terms, .. }: &mut View) {
+    fn even_out(&mut self, View { replicas, workers, warnings, shortfall, terms, missing, .. }: &mut View) {
         let mut active = Vec::from_iter(workers.iter_mut().filter(|worker| worker.state != WorkerState::Draining));
         let (have, want) = (active.len(), *replicas as usize);
         active.sort_by_key(|worker| (!self.leaving.contains(&worker.id), worker.age));
@@ -80,9 +82,9 @@ impl<O> Replicated<O> {
         self.short_since = (have < want).then(|| self.short_since.unwrap_or_else(Instant::now));
         let overdue = self.short_since.is_some_and(|since| since.elapsed() > SLOWEST_ORDER);
         warnings.extend(overdue.then(|| format!("{} replicas have not been made: {shortfall}", want - have)));
-        let ordered = Vec::from_iter((have..want).map(|number| format!("(replica {})", number + 1)));
+        let ordered = Vec::from_iter((have + missing.len()..want).map(|number| format!("(replica {})", number + 1)));
         let state = if overdue { WorkerState::Unplaced } else { WorkerState::Starting };
-        workers.extend(ordered.iter().map(|name| Worker::new(name, name, state, None)));
+        workers.extend(ordered.iter().chain(&*missing).map(|name| Worker::new(name, name, state, None)));
         terms.first.splice(..0, ordered);
     }
 }

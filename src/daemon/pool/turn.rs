@@ -119,9 +119,9 @@ impl Pool {
     }
 
     fn claim(&mut self, seen: &Observation) -> Result<(), TargetError> {
-        if seen.rival.is_some() {
-            self.claim = None;
-        } else if self.claim.is_none() {
+        // A workload that was deleted and made again has another name.
+        self.claim.take_if(|claim| seen.rival.is_some() || claim.workers != seen.claim);
+        if seen.rival.is_none() && self.claim.is_none() {
             self.claim = self.claims.take(&self.name, seen.claim.as_deref());
         }
         let place = seen.rival.as_deref().unwrap_or("on this machine");

@@ -47,21 +47,23 @@ fn one_job_of_unknown_age_keeps_whoever_the_orchestrator_might_take_with_it() {
     assert_eq!(stops(&[], Pick::Ours), "ac");
     assert_eq!(stops(&["c", "b", "a"], Pick::Ours), "c");
     assert_eq!(stops(&["c"], Pick::Theirs), "c");
-    assert_eq!(stops(&["c"], Pick::Nobody), "");
+    assert_eq!([stops(&["c"], Pick::Nobody), stops(&[], Pick::Nobody)], ["c", ""]);
 }
 
 #[test]
-fn workers_that_are_seen_to_go_from_one_short_job_to_the_next_may_be_taken() {
-    let mut cluster = Cluster::new("min: 0", &[], Pick::Theirs);
+fn workers_that_are_seen_to_go_from_one_short_job_to_the_next_may_be_taken_on_the_users_word() {
+    let mut cluster = Cluster::new("drain_timeout: 30s", &[], Pick::Theirs);
     assert_eq!(cluster.stops(Some(2), 2, &[("a", holding(1)), ("stranger", holding(2))]), "");
     assert_eq!(cluster.stops(Some(2), 1, &[("a", holding(3)), ("stranger", holding(2))]), "");
     assert_eq!(cluster.stops(Some(2), 1, &[("a", holding(3)), ("stranger", holding(4))]).len(), 3);
 }
 
 #[test]
-fn a_job_that_outlasts_the_grace_is_never_given_up_and_makes_every_other_suspect() {
-    let mut cluster = Cluster::new("min: 0", &[], Pick::Theirs);
+fn a_job_that_outlasts_the_grace_is_never_given_up_and_without_the_users_word_no_job_is() {
+    let mut cluster = Cluster::new("drain_timeout: 30s", &[], Pick::Theirs);
     assert!((0..4000).all(|job| cluster.stops(Some(2), 1, &[("a", holding(0)), ("b", holding(job))]).is_empty()));
+    let mut cluster = Cluster::new("min: 0", &[], Pick::Theirs);
+    assert_eq!(cluster.stops(Some(1), 1, &[("a", IDLE), ("b", holding(8))]), "");
     assert_eq!(cluster.stops(Some(1), 1, &[("a", IDLE), ("b", holding(9))]), "");
     assert_eq!(
         [0, 0].map(|_| cluster.stops(Some(0), 0, &[("a", IDLE), ("b", IDLE)]).len()),

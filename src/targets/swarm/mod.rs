@@ -24,6 +24,7 @@ use super::{
     containers::{
         USUAL_GRACE,
         client::{self, if_present},
+        clock,
     },
     orchestrated::{Orchestrator, Replicated, View},
 };
@@ -31,6 +32,7 @@ use crate::{InvalidSetting, engine::Terms};
 
 /// Swarm takes a moment to announce the update that a new spec calls for.
 const UPDATE_ANNOUNCED_IN: Duration = Duration::from_secs(2);
+const LONG_UPDATE: Duration = Duration::from_secs(300);
 
 /// A replicated Swarm service.
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
@@ -90,12 +92,15 @@ impl Swarm {
         }
         let (state, name) = (service.update_status.as_ref().and_then(|status| status.state), &self.name);
         let paused = matches!(state, Some(Update::PAUSED | Update::ROLLBACK_PAUSED));
-        warnings.extend(paused.then(|| {
-            format!("an update of `{name}` has failed and is paused, so the pool holds; roll it back or deploy again")
+        let under_way = matches!(state, Some(Update::UPDATING | Update::ROLLBACK_STARTED));
+        let began = service.update_status.as_ref().and_then(|status| status.started_at.as_ref()?.parse().ok());
+        let stuck = under_way && began.is_some_and(|began| clock::since(began) > LONG_UPDATE);
+        let trouble =
+            paused.then_some("has failed and is paused").or(stuck.then_some("has gone on for over 5 minutes"));
+        warnings.extend(trouble.map(|trouble| {
+            format!("an update of `{name}` {trouble}, and the pool holds until it ends; roll it back or deploy again")
         }));
-        paused
-            || matches!(state, Some(Update::UPDATING | Update::ROLLBACK_STARTED))
-            || self.redefined_at.is_some_and(|at| at.elapsed() < UPDATE_ANNOUNCED_IN)
+        paused || under_way || self.redefined_at.is_some_and(|at| at.elapsed() < UPDATE_ANNOUNCED_IN)
     }
 }
 
@@ -104,6 +109,7 @@ impl Orchestrator for Swarm {
     async fn view(&mut self) -> Result<View, TargetError> {
         let (docker, mut view) = (client::shared().await?, View::default());
         let service = self.find(&docker).await?;
+        clock::keep_up(&docker).await;
         view.holding_off = self.is_updating(&service, &mut view.warnings);
         let (id, spec) = (service.id.unwrap_or_default(), service.spec.unwrap_or_default());
         let Some(replicated) = spec.mode.as_ref().and_then(|mode| mode.replicated.as_ref()) else {

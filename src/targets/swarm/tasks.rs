@@ -7,17 +7,18 @@ use bollard::models::{Task, TaskState as State};
 use crate::{
     engine::{Worker, WorkerState},
     targets::{
+        containers::clock,
         hints::Identity,
         orchestrated::{LOST_AFTER, View},
-        time_since,
     },
 };
 
 pub fn enter(view: &mut View, service: &str, task: Task) {
     let (id, status) = (task.id.unwrap_or_default(), task.status.unwrap_or_default());
     let name = format!("{service}.{}", task.slot.unwrap_or_default());
-    let since =
-        |moment: &Option<String>| moment.as_ref().and_then(|text| text.parse().ok()).map_or(Duration::ZERO, time_since);
+    let since = |moment: &Option<String>| {
+        moment.as_ref().and_then(|text| text.parse().ok()).map_or(Duration::ZERO, clock::since)
+    };
     let container = status.container_status.unwrap_or_default();
     let wanted = matches!(task.desired_state, Some(State::READY | State::RUNNING));
     let state = match status.state {

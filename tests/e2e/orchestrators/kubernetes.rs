@@ -68,6 +68,60 @@ async fn pending_pods_are_no_workers_and_the_schedulers_reason_is_shown() {
 }
 
 #[tokio::test]
+async fn a_statefulset_keeps_its_last_pod_in_a_long_job_while_a_lower_one_is_missing() {
+    let queue = Queue::new(Broker::RedisStream).await;
+    let workers = Workers::new(Kind::StatefulSet, &queue).await;
+    let (tidegate, lowest) = (Tidegate::new(workers.pools(json!({"min": 2}))), format!("pod/{}-0", queue.name()));
+    let daemon = tidegate.start().await;
+    recorded(&queue, Step::Launched, 2).await;
+    kubectl(&["patch", &lowest, "--patch", r#"{"metadata": {"finalizers": ["example.test/slow"]}}"#]).await;
+    kubectl(&["delete", &lowest, "--wait=false"]).await;
+    recorded(&queue, Step::Exited, 1).await;
+    queue.publish(1, Duration::from_secs(600)).await;
+    recorded(&queue, Step::Started(0), 1).await;
+
+    tidegate.call(&["freeze", "--at", "0"]).await;
+
+    super::says(&daemon, queue.name(), "2 stay until").await;
+    let replicas = kubectl(&["get", "statefulset", queue.name(), "--output=jsonpath={.spec.replicas}"]).await;
+    kubectl(&["patch", &lowest, "--type=merge", "--patch", r#"{"metadata": {"finalizers": null}}"#]).await;
+    assert_eq!(replicas, "2");
+}
+
+#[tokio::test]
+async fn a_paused_rollout_is_named_and_its_idle_pods_still_go() {
+    let queue = Queue::new(Broker::RedisStream).await;
+    let workers = Workers::new(Kind::Deployment, &queue).await;
+    let (tidegate, deployment) =
+        (Tidegate::new(workers.pools(json!({"min": 2}))), format!("deployment/{}", queue.name()));
+    let daemon = tidegate.start().await;
+    recorded(&queue, Step::Launched, 2).await;
+
+    kubectl(&["rollout", "pause", &deployment]).await;
+    kubectl(&["set", "env", &deployment, "VERSION=2"]).await;
+    daemon.complaint(queue.name(), &["is paused or stuck"]).await;
+    tidegate.configure(workers.pools(json!({})));
+    workers.reach(0).await;
+}
+
+#[tokio::test]
+async fn a_proxy_is_used_or_left_out_as_kubectl_would_and_its_password_is_not_shown() {
+    let queue = Queue::new(Broker::RedisStream).await;
+    let workers = Workers::new(Kind::Deployment, &queue).await;
+    let tidegate = Tidegate::new(workers.pools(json!({})));
+    let port = testkit::servers::free_port();
+    for (scheme, exempt, code) in [("http", "", 1), ("ftp", "", 1), ("http", "127.0.0.1", 0)] {
+        let mut check = tidegate.command(&["check"]);
+        check
+            .env("HTTPS_PROXY", format!("{scheme}://me:hunter2@127.0.0.1:{port}"))
+            .env("NO_PROXY", exempt)
+            .env("no_proxy", exempt);
+        let outcome = output(&mut check).await;
+        assert!(outcome.code == Some(code) && !outcome.stdout.contains("hunter2"), "{outcome:?}");
+    }
+}
+
+#[tokio::test]
 async fn a_workload_that_an_hpa_or_keda_drives_is_refused_until_that_is_gone() {
     let queue = Queue::new(Broker::RedisStream).await;
     let (workers, name) = (Workers::new(Kind::Deployment, &queue).await, queue.name());

@@ -7,6 +7,7 @@ use crate::targets::TargetError;
 pub fn of_config(error: &KubeconfigError) -> TargetError {
     TargetError(match error {
         KubeconfigError::Parse(_) => "the kubeconfig is not valid YAML; try it with `kubectl config view`".into(),
+        KubeconfigError::LoadContext(name) => format!("the kubeconfig has no context `{name}`"),
         _ => format!("no way to reach Kubernetes ({error}); set KUBECONFIG, or run in a pod with a service account"),
     })
 }
@@ -31,6 +32,10 @@ impl From<Error> for TargetError {
                 format!("a right is missing: {}; add it to the Role", status.message)
             }
             Error::Api(status) => format!("Kubernetes answered {}: {}", status.code, status.message),
+            Error::ProxyProtocolUnsupported { .. } | Error::ProxyProtocolDisabled { .. } => {
+                "the proxy for the Kubernetes API is of a kind that cannot be used; give an http:// or socks5:// one"
+                    .into()
+            }
             Error::SerdeError(_) => "the Kubernetes API's reply could not be understood".into(),
             _ if crate::causes(&error).any(|cause| cause.is::<kube::client::AuthError>()) => {
                 "the kubeconfig's login failed or its token has expired; try `kubectl auth whoami`".into()

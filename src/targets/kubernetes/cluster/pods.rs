@@ -1,6 +1,6 @@
 //! A workload's pods as workers.
 
-use std::{cmp::Reverse, time::Duration};
+use std::{collections::HashMap, time::Duration};
 
 use k8s_openapi::{
     api::core::v1::{ContainerStatus, Pod, PodStatus},
@@ -14,12 +14,12 @@ use crate::{
     targets::{
         hints::Identity,
         orchestrated::{LOST_AFTER, View},
-        time_since,
     },
 };
 
 /// What a container waits for in the ordinary course of a start.
 const USUAL_WAITS: [&str; 2] = ["ContainerCreating", "PodInitializing"];
+const SLOW_TO_BE_READY: Duration = Duration::from_secs(300);
 
 pub fn view<'a>(workload: &Workload, pods: impl Iterator<Item = &'a Pod>) -> View {
     let shortfall = match workload.kind {
@@ -29,27 +29,54 @@ pub fn view<'a>(workload: &Workload, pods: impl Iterator<Item = &'a Pod>) -> Vie
     let mut view = View {
         claim: format!("kubernetes {}", workload.uid),
         replicas: workload.replicas,
-        terms: Terms {
-            grace: workload.grace,
-            first: Vec::new(),
-            then: if workload.rolling { Pick::Nobody } else { Pick::Ours },
-        },
+        terms: Terms { grace: workload.grace, ..Terms::default() },
         shortfall: workload.refusal.clone().unwrap_or_else(|| shortfall.into()),
         ..View::default()
     };
     pods.filter(|pod| workload.owns(pod)).for_each(|pod| enter(&mut view, pod));
-
-    let mut first = Vec::from_iter(view.workers.iter().filter(|worker| worker.state != WorkerState::Draining));
     match workload.kind {
-        // Whatever their deletion cost, pods on no node go first, then other pending ones, then those that are not ready.
-        Kind::Deployment => {
-            first.retain(|worker| !matches!(worker.state, WorkerState::Running | WorkerState::Healthy));
-            first.sort_by_key(|worker| (worker.state != WorkerState::Unplaced, worker.age));
+        // The controller shares a change among the old pods and the new, so it could take any.
+        Kind::Deployment if workload.rolling => {
+            let stalled =
+                format!("the rollout of `{}` is paused or stuck; see `kubectl rollout status`", workload.name);
+            view.warnings.extend(workload.stalled.then_some(stalled));
         }
-        Kind::StatefulSet => first.sort_by_key(|worker| Reverse((worker.id.len(), &worker.id))),
+        Kind::Deployment => order_by_readiness(&mut view),
+        Kind::StatefulSet => order_by_ordinal(&mut view, workload),
     }
-    view.terms.first = first.into_iter().map(|worker| worker.id.clone()).collect();
     view
+}
+
+/// Whatever their deletion cost, pods that are pending go first, and then those that are not ready.
+fn order_by_readiness(view: &mut View) {
+    let unready =
+        |worker: &&Worker| matches!(worker.state, WorkerState::Unplaced | WorkerState::Stalled | WorkerState::Starting);
+    let mut first = Vec::from_iter(view.workers.iter().filter(unready));
+    first.sort_by_key(|worker| worker.age);
+    (view.terms.first, view.terms.then) = (first.into_iter().map(|worker| worker.id.clone()).collect(), Pick::Ours);
+}
+
+/// The highest ordinal goes first, even while a lower one is missing.
+fn order_by_ordinal(view: &mut View, workload: &Workload) {
+    let active = view.workers.iter_mut().filter(|worker| worker.state != WorkerState::Draining);
+    let mut by_name = HashMap::<String, &mut Worker>::from_iter(active.map(|worker| (worker.id.clone(), worker)));
+    for ordinal in (workload.first_ordinal..workload.first_ordinal.saturating_add(workload.replicas)).rev() {
+        let name = format!("{}-{ordinal}", workload.name);
+        let id = by_name.remove(&name).map_or_else(|| format!("({name})"), |worker| worker.id.clone());
+        view.missing.extend((id != name).then(|| id.clone()));
+        view.terms.first.push(id);
+    }
+    by_name.into_values().for_each(|surplus| surplus.state = WorkerState::Draining);
+    view.terms.then = Pick::Nobody;
+    if workload.ordered {
+        // A pod is signalled only once the one above has gone and those below are ready, and could be in a job by then.
+        let ready = |worker: &Worker| matches!(worker.state, WorkerState::Running | WorkerState::Healthy);
+        let never_ran = |id: &&String| view.workers.iter().all(|worker| worker.id != **id || worker.age.is_none());
+        let free = view.terms.first.iter().take_while(never_ran).count();
+        let (top, lower_missing) = (view.terms.first.first(), view.missing.len() > free);
+        let settled = !lower_missing && view.workers.iter().all(|worker| ready(worker) || Some(&worker.id) == top);
+        view.terms.first.truncate(free.max(settled.into()));
+    }
 }
 
 fn enter(view: &mut View, pod: &Pod) {
@@ -76,7 +103,9 @@ fn enter(view: &mut View, pod: &Pod) {
             Some(format!("pods cannot be placed: {}", why.message.as_deref().unwrap_or_default())),
         ),
         (_, Some(why)) => {
-            (WorkerState::Stalled, Some(format!("pods do not start: {why} (see `kubectl describe pods`)")))
+            let state =
+                if status.phase.as_deref() == Some("Pending") { WorkerState::Unplaced } else { WorkerState::Stalled };
+            (state, Some(format!("pods do not start: {why} (see `kubectl describe pods`)")))
         }
         _ if condition("Ready").is_none_or(|ready| ready.status != "True") => (WorkerState::Starting, None),
         _ => (if probed { WorkerState::Healthy } else { WorkerState::Running }, None),
@@ -88,7 +117,11 @@ fn enter(view: &mut View, pod: &Pod) {
     view.identities.push(Identity { id: name.clone(), addresses, word: name.clone(), pid: None });
     let running =
         containers.iter().filter_map(|container| container.state.as_ref()?.running.as_ref()?.started_at.as_ref());
-    view.workers.push(Worker::new(&name, &name, state, running.map(since).min()));
+    let age = running.map(since).min();
+    if state == WorkerState::Starting && age > Some(SLOW_TO_BE_READY) {
+        view.warnings.push(format!("{name} has run for over 5 minutes and is not ready; see its readiness probe"));
+    }
+    view.workers.push(Worker::new(&name, &name, state, age));
 }
 
 /// A container that exits with 0 is recycling itself.
@@ -101,5 +134,5 @@ fn death(pod: &Pod, container: &ContainerStatus) -> Option<(String, String)> {
 }
 
 fn since(moment: &Time) -> Duration {
-    time_since(jiff::Timestamp::from_second(moment.0.as_second()).unwrap_or_default())
+    Duration::from_millis((jiff::Timestamp::now().as_millisecond() - moment.0.as_millisecond()).try_into().unwrap_or(0))
 }

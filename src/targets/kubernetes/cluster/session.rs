@@ -98,7 +98,8 @@ impl Session {
         }}});
         let review: SelfSubjectAccessReview = serde_json::from_value(asked).map_err(kube::Error::SerdeError)?;
         let answer = Api::all(self.client.clone()).create(&PostParams::default(), &review).await?;
-        let what = format!("{resource}/{subresource}").trim_end_matches('/').to_owned();
+        let what =
+            [resource, subresource, name].into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("/");
         let refusal =
             || TargetError(format!("a right is missing: to {verb} {what} in `{namespace}`; add it to the Role"));
         answer.status.filter(|status| status.allowed).map(drop).ok_or_else(refusal)

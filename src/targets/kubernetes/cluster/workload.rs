@@ -45,6 +45,12 @@ pub struct Workload {
     pub selector: Option<Selector>,
     /// Pods of an older template remain, and the controller chooses which go.
     pub rolling: bool,
+    /// That rollout is paused, or has missed its deadline.
+    pub stalled: bool,
+    /// A StatefulSet's lowest ordinal.
+    pub first_ordinal: u32,
+    /// A StatefulSet that makes and deletes one pod after another.
+    pub ordered: bool,
     /// Why the controller cannot make pods, as when a quota is used up.
     pub refusal: Option<String>,
 }
@@ -54,7 +60,7 @@ impl Workload {
         let (spec, status) = (&object.data["spec"], &object.data["status"]);
         let count = |value: &Value| value.as_u64().and_then(|count| u32::try_from(count).ok());
         let grace = spec["template"]["spec"]["terminationGracePeriodSeconds"].as_u64().unwrap_or(USUAL_GRACE);
-        let refusal = status["conditions"].as_array().into_iter().flatten().find(|it| it["type"] == "ReplicaFailure");
+        let condition = |key: &str, value: &str| status["conditions"].as_array()?.iter().find(|it| it[key] == value);
         Self {
             kind,
             name: object.name_any(),
@@ -65,7 +71,12 @@ impl Workload {
             selector: LabelSelector::deserialize(&spec["selector"]).ok().and_then(|selector| selector.try_into().ok()),
             rolling: kind == Kind::Deployment
                 && count(&status["updatedReplicas"]).unwrap_or(0) < count(&status["replicas"]).unwrap_or(0),
-            refusal: refusal.and_then(|condition| condition["message"].as_str()).map(str::to_owned),
+            stalled: spec["paused"] == true || condition("reason", "ProgressDeadlineExceeded").is_some(),
+            first_ordinal: count(&spec["ordinals"]["start"]).unwrap_or(0),
+            ordered: spec["podManagementPolicy"] == "OrderedReady",
+            refusal: condition("type", "ReplicaFailure")
+                .and_then(|condition| condition["message"].as_str())
+                .map(str::to_owned),
         }
     }
 
