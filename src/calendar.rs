@@ -69,6 +69,9 @@ impl TryFrom<String> for When {
                     "hours end at 23, a range runs upward, and the week runs from sun to sat".into()
                 }
                 (5..=6, _) => "days and months are numbers or three letters".into(),
+                _ if text.contains(':') => {
+                    return format!("`{text}` is not a time or a date; write it like 22:00 or 2027-03-01 10:00");
+                }
                 (fields, _) => format!("5 fields are needed, and it has {fields}"),
             };
             format!(

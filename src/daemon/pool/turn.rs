@@ -13,7 +13,7 @@ use crate::{
         journal,
         queries::Queries,
     },
-    engine::{Decision, Fleet, Plan, Reach, Sight},
+    engine::{Decision, Fleet, Plan, Reach, Sight, Worker},
     lock,
     store::Freeze,
     targets::{Observation, TargetError},
@@ -101,8 +101,10 @@ impl Pool {
         let Some(seen) = observed.as_ref().ok().filter(|_| !self.dry_run) else { return Ok(()) };
         self.claim(seen)?;
         if seen.holding_off || freeze.is_some_and(|freeze| freeze.at.is_none()) {
+            // An orchestrator would not take the same workers.
+            let cancellable = |worker: &&Worker| worker.age.is_none() && seen.terms.is_none();
             let unstarted: Vec<String> =
-                seen.workers.iter().filter(|worker| worker.age.is_none()).map(|worker| worker.id.clone()).collect();
+                seen.workers.iter().filter(cancellable).map(|worker| worker.id.clone()).collect();
             return self.target.apply(&Plan { stop: unstarted, ..Plan::default() }).await;
         }
         if self.engine.wants_hints(decision, &seen.workers) {

@@ -90,6 +90,9 @@ async fn tasks_that_cannot_be_placed_are_no_workers_and_go_first() {
 
     assert_mentions(&daemon.complaint(queue.name(), &["cannot be placed"]).await, &["max replicas per node"]);
     daemon.shows(queue.name(), "workers", 1).await;
+    tidegate.call(&["freeze"]).await;
+    throughout(Duration::from_secs(1), "replicas while frozen", 3, async || replicas(&workers).await).await;
+    tidegate.call(&["resume"]).await;
     queue.publish(1, Duration::from_secs(600)).await;
     recorded(&queue, Step::Started(0), 1).await;
     tidegate.configure(workers.pools(json!({})));
