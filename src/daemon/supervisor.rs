@@ -55,7 +55,7 @@ impl Supervisor {
             board.insert(name.clone(), pool.slot.clone());
             let (sender, configs) = watch::channel(config);
             self.configs.insert(name, sender);
-            self.tasks.spawn(tend(pool, configs, self.ending.subscribe()));
+            self.tasks.spawn(tend(Box::new(pool), configs, self.ending.subscribe()));
         }
         Ok(())
     }
@@ -68,7 +68,8 @@ impl Supervisor {
     }
 }
 
-async fn tend(mut pool: Pool, mut configs: watch::Receiver<PoolConfig>, ending: watch::Receiver<bool>) {
+/// Boxed, because a future holds a copy of each argument that it takes by value.
+async fn tend(mut pool: Box<Pool>, mut configs: watch::Receiver<PoolConfig>, ending: watch::Receiver<bool>) {
     while pool.run_until(configs.changed()).await.is_ok() {
         let config = configs.borrow_and_update().clone();
         if let Err(error) = pool.reconfigure(&config).await {

@@ -175,7 +175,7 @@ impl Pool {
         }
     }
 
-    pub(super) async fn release(mut self, daemon_ends: bool) {
+    pub(super) async fn release(&mut self, daemon_ends: bool) {
         if daemon_ends && self.claim.is_some() && self.freeze().is_none() && self.policy.mode == Mode::Service {
             self.target.withdraw_newest().await;
         }
