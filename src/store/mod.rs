@@ -43,7 +43,8 @@ enum Request {
 
 #[derive(Clone)]
 pub struct Store {
-    requests: SyncSender<Request>,
+    /// Boxed, because the channel sets aside all its slots at the start.
+    requests: SyncSender<Box<Request>>,
     /// What the file held at the start, until each pool has taken its share.
     memories: Arc<Mutex<HashMap<String, Memory>>>,
 }
@@ -78,13 +79,12 @@ impl Store {
     /// A pool's arrivals, oldest first, whenever the disk gets to them.
     pub fn arrivals(&self, pool: &str) -> oneshot::Receiver<Vec<Minute>> {
         let (sender, answer) = oneshot::channel();
-        let _ = self.requests.try_send(Request::Arrivals(pool.to_owned(), sender));
+        self.send(Request::Arrivals(pool.to_owned(), sender));
         answer
     }
 
     pub fn write(&self, pool: &str, record: Record) {
-        // A disk so slow that the queue is full costs history, not scaling.
-        let _ = self.requests.try_send(Request::Write(pool.to_owned(), record));
+        self.send(Request::Write(pool.to_owned(), record));
     }
 
     /// Waits, for a short time, until what was written is on disk.
@@ -97,20 +97,25 @@ impl Store {
         request: F,
     ) -> impl Future<Output = T> + use<T, F> {
         let (sender, answer) = oneshot::channel();
-        let _ = self.requests.try_send(request(sender));
+        self.send(request(sender));
         async { tokio::time::timeout(PATIENCE, answer).await.ok().and_then(Result::ok).unwrap_or_default() }
+    }
+
+    fn send(&self, request: Request) {
+        // A disk so slow that the queue is full costs history, not scaling.
+        let _ = self.requests.try_send(Box::new(request));
     }
 }
 
-fn serve(mut connection: Connection, inbox: &Receiver<Request>) {
+fn serve(mut connection: Connection, inbox: &Receiver<Box<Request>>) {
     let (mut failing, mut trimmed) = (false, None::<Instant>);
     let on_disk = connection.path().is_some_and(|path| !path.is_empty());
     while let Ok(first) = inbox.recv() {
-        let (mut batch, gathered) = (vec![first], Instant::now() + GATHER);
+        let (mut batch, gathered) = (vec![*first], Instant::now() + GATHER);
         while let (Some(Request::Write(..)), Some(left)) =
             (batch.last(), gathered.checked_duration_since(Instant::now()))
         {
-            batch.extend(inbox.recv_timeout(left));
+            batch.extend(inbox.recv_timeout(left).map(|request| *request));
         }
         let wrote = matches!(batch[0], Request::Write(..));
         if wrote {
