@@ -25,7 +25,7 @@ pub async fn idle(count: usize) {
     let used = usage(&daemon, tokio::time::sleep(Duration::from_secs(if count == 1 { 30 } else { 60 }))).await;
     // One of its connections is the benchmark's.
     let connections = used.sockets - 1;
-    let result = format!("{:.0} MiB, {:.1} millicores, {connections} connections", used.resident_mib, used.millicores);
+    let result = format!("{:.1} MiB, {:.1} millicores; connections: {connections}", used.resident_mib, used.millicores);
     let (title, mib, millicores) =
         if count == 1 { ("One idle pool", 25.0, 2.0) } else { ("1,000 idle pools on one Redis", 80.0, 16.0) };
     let met = used.resident_mib <= mib && used.millicores <= millicores && connections <= 10;
