@@ -63,11 +63,17 @@ fn nearest<T: AsRef<str>>(written: &str, names: impl IntoIterator<Item = T>) -> 
         .map(|best| best.1)
 }
 
-/// An error and those behind it, outermost first.
+/// An error and those behind it, outermost first. Unlike `source`, it does not pass over one that an `io::Error` wraps.
 fn causes<'a>(
     error: &'a (dyn std::error::Error + 'static),
 ) -> impl Iterator<Item = &'a (dyn std::error::Error + 'static)> {
-    std::iter::successors(Some(error), |&error| error.source())
+    std::iter::successors(Some(error), |&cause| {
+        let wrapped = cause
+            .downcast_ref()
+            .and_then(std::io::Error::get_ref)
+            .filter(|inner| inner.is::<std::io::Error>() || inner.is::<rustls::Error>());
+        wrapped.map(|inner| inner as _).or(cause.source())
+    })
 }
 
 /// A panic in one pool must not take the others' shared state with it.

@@ -80,14 +80,7 @@ fn what_happened(error: &Error) -> String {
     }
 }
 
-/// Unlike `source`, this does not pass over the error that an `io::Error` wraps.
+/// The client's I/O error is transparent, and so would be passed over.
 fn causes(error: &Error) -> impl Iterator<Item = &Cause> {
-    let first: &Cause = if let Error::IOError { err } = error { err } else { error };
-    std::iter::successors(Some(first), |&cause| {
-        let wrapped = cause
-            .downcast_ref()
-            .and_then(io::Error::get_ref)
-            .filter(|inner| inner.is::<io::Error>() || inner.is::<rustls::Error>());
-        wrapped.map(|inner| inner as &Cause).or(cause.source())
-    })
+    crate::causes(if let Error::IOError { err } = error { err } else { error })
 }
