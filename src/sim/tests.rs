@@ -188,6 +188,33 @@ fn a_slow_start_gets_headroom_on_a_ramp() {
 }
 
 #[test]
+fn a_slow_start_that_arrivals_hide_is_timed_from_the_depth_and_not_taken_for_a_shared_limit() {
+    for (quiet, startup) in [(0, 60.0), (0, 90.0), (1200, 60.0), (1200, 120.0)] {
+        let (mut setup, trace) = (setup(10.0, 30.0, 100, View::DepthOnly), Trace::from_counts(600.0, [quiet, 90_000]));
+        setup.workers.startup = startup;
+        let mut simulation = Simulation::new(&setup, &trace);
+        let counts = workers(&mut simulation, 600 + startup as usize);
+        assert!(counts[600..].iter().max() <= Some(&(counts[counts.len() - 1] + 5)), "{:?}", &counts[600..]);
+        workers(&mut simulation, 60);
+        let learned = simulation.decision().figures.startup;
+        assert!((0.8..1.2).contains(&(learned / startup)), "{learned} for {startup}");
+    }
+}
+
+#[test]
+fn the_end_of_a_burst_is_not_taken_for_a_slow_start() {
+    // The workers come at once and cannot keep up, so the backlog turns only when the arrivals end.
+    for (told, bottleneck) in [(10.0, None), (30.0, None), (10.0, Some(100.0))] {
+        let (mut setup, trace) = (setup(10.0, 30.0, 20, View::DepthOnly), Trace::from_counts(200.0, [400, 60_000, 0]));
+        (setup.policy.throughput, setup.workers.bottleneck) = (Some(Rate(told)), bottleneck);
+        let mut simulation = Simulation::new(&setup, &trace);
+        while simulation.next().is_some() {
+            assert!(simulation.decision().figures.startup < 6.0, "{told}: {:?}", simulation.decision());
+        }
+    }
+}
+
+#[test]
 fn partitions_bound_the_workers() {
     let mut setup = setup(50.0, 30.0, 100, View::CommittedEvery(5.0));
     setup.workers.partitions = Some(6);

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant, SystemTime};
 
 use serde_json::{Value, json};
-use testkit::{Broker, Daemon, Queue, Step, Tidegate, eventually, throughout};
+use testkit::{Broker, Daemon, Queue, Step, Tidegate, Worker, eventually, throughout};
 
 use crate::support::{Kind, Workers, assert_mentions};
 
@@ -135,6 +135,26 @@ async fn quick_jobs_that_never_show_in_a_redis_list_keep_their_worker() {
     let ledger = queue.all_handled().await;
     assert_eq!([Step::Launched, Step::Signalled].map(|step| ledger.count(step)), [1, 0]);
     workers.reach(0).await;
+}
+
+#[tokio::test]
+async fn a_slow_start_behind_steady_arrivals_is_timed_from_a_redis_list() {
+    let queue = Queue::new(Broker::RedisList).await;
+    let slow = Worker { startup: Duration::from_secs(20), ..Worker::default() };
+    let workers = Workers::behaving(Kind::Process, &queue, &slow).await;
+    queue.publish(600, Duration::from_millis(100)).await;
+    let tidegate =
+        Tidegate::new(workers.pools(json!({"latency": "10s", "throughput": "10/s", "max": 6, "poll": "1s"})));
+    let _daemon = tidegate.start().await;
+    let startup = async || {
+        let explained: Value =
+            serde_json::from_str(&tidegate.call(&["explain", queue.name(), "--json"]).await.stdout).ok()?;
+        explained["startup"].as_f64().filter(|time| *time > 2.0)
+    };
+    tokio::select! {
+        () = play(&queue, &[20; 90], Duration::from_millis(100)) => panic!("the load ended"),
+        startup = eventually("a start to be timed", startup) => assert!(startup >= 17.0, "{startup}"),
+    }
 }
 
 #[tokio::test]

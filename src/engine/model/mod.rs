@@ -8,6 +8,7 @@ mod plateau;
 mod probe;
 mod readiness;
 mod throughput;
+mod turnaround;
 mod uncommitted;
 
 use tidegate_scalers::Reading;
@@ -20,6 +21,7 @@ use self::{
     probe::{Probe, Room},
     readiness::Signs,
     throughput::{Crew, Throughput},
+    turnaround::Turnaround,
     uncommitted::Uncommitted,
 };
 pub use self::{backlog::Backlog, flow::Interval, readiness::Readiness};
@@ -59,6 +61,7 @@ pub struct Model {
     /// How long a partition counts as loaded after its work ends.
     load_window: Seconds,
     uncommitted: Uncommitted,
+    turnaround: Turnaround,
     /// Workers that became ready lately, each counting for less as it warms up.
     newcomers: f64,
 }
@@ -75,6 +78,7 @@ impl Model {
             in_hand: None,
             newcomers: 0.0,
             uncommitted: Uncommitted::default(),
+            turnaround: Turnaround::default(),
             saturated: false,
             watched: 0,
             interval: None,
@@ -120,6 +124,7 @@ impl Model {
         let workers =
             Workers { ready: self.readiness.ready(), active: fleet.active(), concurrency: self.concurrency as u32 };
         self.parallelism.observe(now, reading, &workers, self.load_window);
+        self.time_hidden_start(reading, fleet);
         let Some(interval) = interval else {
             self.backlog.update(now, 0.0, self.waiting);
             self.backlog.backdate(now, reading.oldest_age.unwrap_or_default().as_secs_f64());
@@ -149,8 +154,20 @@ impl Model {
     pub fn lose_sight(&mut self, now: Seconds, fleet: &Fleet) {
         self.flow.lose_sight(now);
         self.readiness.observe(now, fleet, Signs::default());
+        self.turnaround.skip((fleet.active() + fleet.draining).into());
         self.arrivals.forget();
         (self.saturated, self.interval, self.arrived) = (false, None, None);
+    }
+
+    fn time_hidden_start(&mut self, reading: &Reading, fleet: &Fleet) {
+        let alive = f64::from(fleet.active() + fleet.draining);
+        let hidden = reading.consumers.is_none() && fleet.healthy == 0 && self.mode == Mode::Service;
+        let Some((interval, rate)) = self.interval.zip(self.throughput.working()).filter(|_| hidden) else {
+            return self.turnaround.skip(alive);
+        };
+        if let Some(startup) = self.turnaround.observe(&interval, alive, rate, self.concurrency) {
+            self.readiness.learn_startup(startup);
+        }
     }
 
     /// Starting workers that could have begun to work unseen.
@@ -165,7 +182,10 @@ impl Model {
         }
         if let Some(throughput) = self.throughput.working() {
             let chance = self.readiness.startup() + 3.0;
-            let settled = self.readiness.pending() == 0 && self.readiness.settled_for(interval.end) >= chance;
+            // Until a start has been timed, workers that do not help may only be slow to come.
+            let awaited = self.readiness.measured_startup().is_none() && self.turnaround.is_awaited(interval);
+            let settled =
+                self.readiness.pending() == 0 && self.readiness.settled_for(interval.end) >= chance && !awaited;
             self.plateau.observe(interval, crew, throughput, settled);
         }
         // Behind a shared limit each worker only looks slower, and believing that would call for ever more of them.

@@ -7,7 +7,7 @@ use super::{Fleet, Seconds};
 /// Assumed until a start has been seen.
 const USUAL_STARTUP: Seconds = 2.0;
 /// A worker that runs this long with no sign of life in the broker is taken to be ready after all.
-const PATIENCE: Seconds = 300.0;
+pub const PATIENCE: Seconds = 300.0;
 
 /// Workers that were ordered together and are not ready yet.
 #[derive(Clone, Copy, Debug)]

@@ -135,3 +135,11 @@ fn one_burst_is_not_a_rate_however_the_readings_fall() {
         );
     }
 }
+
+#[test]
+fn workers_that_ran_before_the_daemon_say_nothing_of_how_long_a_start_takes() {
+    let mut rig = Rig::new(policy(10, "10/s"), 10);
+    for waiting in (1..=100).map(|second| 50 * second).chain((1..50).rev().map(|second| 100 * second)) {
+        assert_eq!(rig.step(&Reading { waiting, ..Reading::default() }).figures.startup, 2.0);
+    }
+}
